@@ -1,0 +1,14 @@
+output "queues" {
+  description = "Name, URL and ARN of each job queue."
+  value       = module.jobwick.queues
+}
+
+output "producer_policy_arn" {
+  description = "The policy for applications that send jobs."
+  value       = aws_iam_policy.producer.arn
+}
+
+output "operator_policy_arn" {
+  description = "The policy for people who run `jobwick status`, `failed` and `doctor`."
+  value       = aws_iam_policy.operator.arn
+}

@@ -1,0 +1,4 @@
+output "jobwick" {
+  description = "All of the module's outputs."
+  value       = module.jobwick
+}
