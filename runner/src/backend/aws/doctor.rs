@@ -1,0 +1,192 @@
+//! Compares a live deployment with the config, and says how to mend each difference.
+
+use anyhow::Result;
+use aws_sdk_lambda::types::{FunctionResponseType, RecursiveLoop};
+use aws_sdk_sqs::types::QueueAttributeName as Name;
+use serde::Serialize;
+
+use super::{Aws, Sqs, explain, provision};
+use crate::backend::Missing;
+use crate::config::{Config, QueueSpec};
+use crate::lambda::{OVERHEAD_MEMORY, OVERHEAD_TIME};
+use crate::limits::{self, MIB};
+use crate::time::Period;
+
+const APPLY: &str = "run `jobwick bundle` and `terraform apply`";
+const PROVISION: &str = "run `terraform apply` with a fresh bundle, or `jobwick provision`";
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub subject: String,
+    pub problem: String,
+    pub fix: String,
+}
+
+#[derive(Default)]
+pub struct Examination {
+    pub checked: Vec<String>,
+    pub findings: Vec<Finding>,
+    /// What could not be checked, and why.
+    pub unchecked: Vec<String>,
+}
+
+impl Examination {
+    fn require(&mut self, healthy: bool, problem: String, fix: impl Into<String>) {
+        if !healthy {
+            let subject = self.checked.last().cloned().unwrap_or_default();
+            self.findings.push(Finding { subject, problem, fix: fix.into() });
+        }
+    }
+
+    async fn queue(
+        &mut self,
+        aws: &Aws,
+        sqs: &Sqs,
+        config: &Config,
+        spec: &QueueSpec,
+    ) -> Result<()> {
+        self.checked.push(format!("queue {}", spec.remote));
+        let found = match sqs.attributes(&spec.name).await {
+            Err(error) if error.is::<Missing>() => {
+                self.require(false, "it does not exist".into(), PROVISION);
+                return Ok(());
+            }
+            found => found?,
+        };
+        let size = found.number(Name::MaximumMessageSize);
+        self.require(
+            size >= limits::MESSAGE as u64,
+            format!("its largest message size is {size} bytes, so larger jobs are refused"),
+            format!("set MaximumMessageSize to {}: {PROVISION}", limits::MESSAGE),
+        );
+        let kept =
+            Period(std::time::Duration::from_secs(found.number(Name::MessageRetentionPeriod)));
+        self.require(
+            kept.0 == spec.retention(),
+            format!("its retention is {kept}; a job that outlives it is dropped, and a DLQ needs longer than its sources"),
+            format!("set MessageRetentionPeriod to {}: {PROVISION}", spec.retention().as_secs()),
+        );
+        if let Some(wanted) = spec.max_receives {
+            let dlq = config.topology().get(spec.dlq())?.remote.clone();
+            let fix =
+                format!("set a redrive policy to {dlq} with maxReceiveCount {wanted}: {PROVISION}");
+            match found.redrive() {
+                Some((target, count)) if target.ends_with(&format!(":{dlq}")) => self.require(
+                    count >= wanted,
+                    format!("its redrive maxReceiveCount is {count}, which can cut a job's attempts short"),
+                    fix,
+                ),
+                _ => self.require(false, format!("it has no redrive to {dlq}"), fix),
+            }
+        }
+        let (arn, visibility) = (found.text(Name::QueueArn), found.number(Name::VisibilityTimeout));
+        if let Err(error) =
+            self.mappings(aws, config, spec, arn.unwrap_or_default(), visibility).await
+        {
+            self.unchecked.push(format!("the Lambda mappings of {}: {error:#}", spec.remote));
+        }
+        Ok(())
+    }
+
+    async fn mappings(
+        &mut self,
+        aws: &Aws,
+        config: &Config,
+        spec: &QueueSpec,
+        arn: &str,
+        visibility: u64,
+    ) -> Result<()> {
+        let lambda = aws_sdk_lambda::Client::new(aws.settings().await?);
+        let listed = lambda.list_event_source_mappings().event_source_arn(arn).send().await;
+        for mapping in listed.map_err(explain)?.event_source_mappings() {
+            let function = mapping.function_arn().unwrap_or_default();
+            let name = function.split(":function:").last().unwrap_or(function);
+            self.checked.push(format!("mapping from {} to {name}", spec.remote));
+            self.require(
+                mapping
+                    .function_response_types()
+                    .contains(&FunctionResponseType::ReportBatchItemFailures),
+                "it ignores partial responses, so failed jobs are deleted and lost".into(),
+                format!("turn on ReportBatchItemFailures: {APPLY}"),
+            );
+            self.require(
+                mapping.filter_criteria().is_none_or(|criteria| criteria.filters().is_empty()),
+                "it has a filter, and Lambda drops what does not match".into(),
+                "remove the filter",
+            );
+            self.require(mapping.state() != Some("Disabled"), "it is disabled".into(), "enable it");
+
+            let settings = lambda.get_function_configuration().function_name(function).send().await;
+            let settings = settings.map_err(explain)?;
+            let timeout = u64::from(settings.timeout().unwrap_or(0).unsigned_abs());
+            let memory = settings.memory_size().unwrap_or(0).unsigned_abs() as usize * MIB;
+            self.require(
+                visibility >= timeout,
+                format!("the queue's visibility is {visibility} s and the function may run {timeout} s, so jobs run twice"),
+                format!("set VisibilityTimeout to {}: {APPLY}", 6 * timeout),
+            );
+            for (job, settings) in config.jobs.iter().filter(|(_, job)| job.queue == spec.name) {
+                let seconds = (settings.timeout.0 + OVERHEAD_TIME).as_secs_f64().ceil() as u64;
+                self.require(
+                    seconds <= timeout,
+                    format!(
+                        "job {job} needs {seconds} s, and the function's timeout is {timeout} s"
+                    ),
+                    format!("lower the job's `timeout`, or {APPLY}"),
+                );
+                let bytes = settings.memory.0 + OVERHEAD_MEMORY;
+                self.require(
+                    bytes <= memory,
+                    format!(
+                        "job {job} needs {}, and the function has {}",
+                        limits::bytes(bytes),
+                        limits::bytes(memory)
+                    ),
+                    format!("lower the job's `memory`, or {APPLY}"),
+                );
+            }
+            let recursion = lambda.get_function_recursion_config().function_name(name).send().await;
+            self.require(
+                recursion.map_err(explain)?.recursive_loop() == Some(&RecursiveLoop::Allow),
+                "Lambda stops a chain of jobs after about 16".into(),
+                format!("set the function's recursive loop detection to Allow: {APPLY}"),
+            );
+        }
+        Ok(())
+    }
+
+    async fn table(&mut self, aws: &Aws, name: &str) -> Result<()> {
+        self.checked.push(format!("table {name}"));
+        let client = aws_sdk_dynamodb::Client::new(aws.settings().await?);
+        let table = match client.describe_table().table_name(name).send().await {
+            Err(e) if e.as_service_error().is_some_and(|e| e.is_resource_not_found_exception()) => {
+                self.require(false, "it does not exist".into(), PROVISION);
+                return Ok(());
+            }
+            found => found.map_err(explain)?.table,
+        };
+        let keys =
+            table.iter().flat_map(|table| table.key_schema()).map(|key| key.attribute_name());
+        self.require(
+            keys.eq([super::item::PARTITION, super::item::SORT]),
+            "its keys are not `pk` and `sk`".into(),
+            "name another table with `table` under [backend]",
+        );
+        self.require(
+            provision::expires_items(&client, name).await?,
+            "TTL is off, so expired records are never freed".into(),
+            format!("turn on TTL for the attribute `ttl`: {PROVISION}"),
+        );
+        Ok(())
+    }
+}
+
+pub async fn examine(aws: &Aws, sqs: &Sqs, config: &Config) -> Result<Examination> {
+    let mut examination = Examination::default();
+    let topology = config.topology();
+    for spec in topology.job_queues().chain(topology.dead_letter_queues()) {
+        examination.queue(aws, sqs, config, spec).await?;
+    }
+    examination.table(aws, &config.backend.table()).await?;
+    Ok(examination)
+}

@@ -1,0 +1,80 @@
+//! The AWS backend: SQS and DynamoDB, and the few other calls that a deployment needs.
+
+pub mod doctor;
+mod dynamodb;
+mod item;
+pub mod provision;
+pub mod secrets;
+mod sqs;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, SdkConfig};
+use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use tokio::sync::OnceCell;
+
+pub use dynamodb::DynamoDb;
+pub use sqs::Sqs;
+
+/// The usual AWS settings, read when they are first needed.
+#[derive(Clone, Default)]
+pub struct Aws {
+    settings: Arc<OnceCell<SdkConfig>>,
+    endpoint: Option<String>,
+}
+
+impl Aws {
+    /// Talks to `endpoint` in place of `AWS_ENDPOINT_URL`.
+    pub fn at(endpoint: &str) -> Self {
+        Self { endpoint: Some(endpoint.into()), ..Self::default() }
+    }
+
+    pub async fn settings(&self) -> Result<&SdkConfig> {
+        let load = || async {
+            let https = aws_smithy_http_client::Builder::new()
+                .tls_provider(Provider::Rustls(CryptoMode::Ring))
+                .build_https();
+            let mut loader = aws_config::defaults(BehaviorVersion::latest())
+                .http_client(https)
+                .retry_config(
+                    RetryConfig::standard().with_initial_backoff(Duration::from_millis(100)),
+                )
+                .timeout_config(timeouts(Duration::from_secs(10), Duration::from_secs(25)));
+            if let Some(endpoint) = &self.endpoint {
+                loader = loader.endpoint_url(endpoint);
+            }
+            loader.load().await
+        };
+        let settings = self.settings.get_or_init(|| Box::pin(load())).await;
+        ensure!(settings.region().is_some(), "no AWS region is set; set AWS_REGION");
+        Ok(settings)
+    }
+}
+
+/// The SDK sets no read timeout of its own, and a call could hang for good.
+fn timeouts(each_try: Duration, in_all: Duration) -> TimeoutConfig {
+    TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(3))
+        .operation_attempt_timeout(each_try)
+        .operation_timeout(in_all)
+        .build()
+}
+
+/// The SDK's error as one readable line.
+pub fn explain<E>(error: SdkError<E>) -> anyhow::Error
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    match (error.code(), error.message()) {
+        (Some(code), message) => anyhow!("{code}: {}", message.unwrap_or("no details")),
+        (None, _) => {
+            let error = anyhow::Error::from(error);
+            anyhow!("{error}: {}", error.root_cause())
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What Terraform needs to know of a bundle, so that no number is typed twice.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::app::Project;
+use crate::config::{Config, DLQ, FIFO_DLQ, Reference, Source, Transport};
+use crate::lambda::{OVERHEAD_MEMORY, OVERHEAD_TIME};
+use crate::limits::MIB;
+use crate::sandbox::Architecture;
+use crate::time::{MINUTE, Period, SystemClock};
+
+const VERSION: u32 = 1;
+
+pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<Value> {
+    let (config, source, topology) = (&project.config, &project.source, project.config.topology());
+    project.sqs(std::sync::Arc::new(SystemClock))?;
+    refuse_typed_secrets(source)?;
+    let folder = source.error(
+        &["mail", "transport"],
+        "Lambda has no folder to keep mail in; use \"ses\" or an SMTP server",
+    );
+    ensure!(config.mail.transport != Some(Transport::Folder), folder);
+
+    let mut jobs = BTreeMap::new();
+    for (name, job) in &config.jobs {
+        let longest = Period(15 * MINUTE - OVERHEAD_TIME);
+        ensure!(job.timeout <= longest, source.error(&["jobs", name, "timeout"], &format!("on Lambda a job may run for at most {longest}; split the work, or use `jobwick work`")));
+        let (seconds, mebibytes) =
+            (job.timeout.0.as_millis().div_ceil(1000) as u64, job.memory.0.div_ceil(MIB));
+        jobs.insert(
+            name,
+            json!({ "queue": job.queue, "timeout_seconds": seconds, "memory_mib": mebibytes }),
+        );
+    }
+    let queue = |spec: &crate::config::QueueSpec| {
+        (
+            spec.name.clone(),
+            json!({ "name": spec.remote, "fifo": spec.fifo, "max_receive_count": spec.max_receives }),
+        )
+    };
+    let [mut environment, mut parameters, mut secrets] = [const { BTreeSet::new() }; 3];
+    for reference in source.references()?.into_keys() {
+        match reference {
+            Reference::Secret(name) | Reference::Public(name) => environment.insert(name),
+            Reference::Parameter(name) => parameters.insert(name),
+            Reference::Managed { id, .. } => secrets.insert(id),
+        };
+    }
+    Ok(json!({
+        "v": VERSION,
+        "name": config.backend.name(),
+        "architecture": architecture,
+        "table": config.backend.table(),
+        "dlq": topology.get(DLQ)?.remote,
+        "fifo_dlq": topology.get(FIFO_DLQ).ok().map(|spec| &spec.remote),
+        "queues": topology.job_queues().map(queue).collect::<BTreeMap<_, _>>(),
+        "jobs": jobs,
+        "overhead": { "seconds": OVERHEAD_TIME.as_secs(), "memory_mib": OVERHEAD_MEMORY / MIB },
+        "environment": environment,
+        "ssm_parameters": parameters,
+        "secrets": secrets,
+        "ses_senders": Vec::from_iter(ses_sender(project)?),
+    }))
+}
+
+fn ses_sender(Project { config, source, .. }: &Project) -> Result<Option<String>> {
+    let Some(from) =
+        config.mail.from.as_ref().filter(|_| config.mail.transport == Some(Transport::Ses))
+    else {
+        return Ok(None);
+    };
+    let unknown = |_| {
+        source.error(&["mail", "from"], "Terraform needs this address for the function's role; write it out, or set its variable")
+    };
+    Ok(Some(from.parse::<lettre::message::Mailbox>().map_err(unknown)?.email.to_string()))
+}
+
+/// The config goes into the bundle as it is written.
+fn refuse_typed_secrets(source: &Source) -> Result<()> {
+    let written: Config = source.parse(&BTreeMap::new())?;
+    let typed = |text: &str| !text.contains("${");
+    let has_password = |url: &str| {
+        url.split_once("://")
+            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'))
+            .is_some_and(|(user, password)| {
+                typed(password) && typed(user) || typed(password) && user.ends_with('}')
+            })
+    };
+    let mut places: Vec<Vec<String>> = Vec::new();
+    let mut note = |found: bool, keys: &[&str]| {
+        places.extend(found.then(|| keys.iter().map(|key| key.to_string()).collect()))
+    };
+    for (name, job) in &written.jobs {
+        note(job.secrets.values().any(|value| typed(value)), &["jobs", name, "secrets"]);
+        note(
+            job.credentials.iter().any(|credential| typed(&credential.value)),
+            &["jobs", name, "credentials"],
+        );
+    }
+    for (name, database) in &written.databases {
+        note(has_password(&database.url), &["databases", name, "url"]);
+    }
+    for (index, channel) in written.notify.channels.iter().enumerate() {
+        // Slack's and Teams's URLs are their credentials.
+        let secret_url = |url: &str| {
+            has_password(url)
+                || typed(url)
+                    && url.starts_with("https")
+                    && channel.kind != crate::config::ChannelKind::Webhook
+        };
+        note(
+            channel.url.as_deref().is_some_and(secret_url),
+            &["notify", "channels", &index.to_string(), "url"],
+        );
+        note(
+            channel.secret.as_deref().is_some_and(typed),
+            &["notify", "channels", &index.to_string(), "secret"],
+        );
+    }
+    note(
+        matches!(&written.mail.transport, Some(Transport::Smtp(url)) if has_password(url)),
+        &["mail", "transport"],
+    );
+    let advice = "this secret would go into the bundle; write it as ${NAME}, ${ssm:/path} or ${secretsmanager:id}";
+    places.first().map_or(Ok(()), |keys| Err(source.error(keys, advice).into()))
+}

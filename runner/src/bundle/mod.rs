@@ -1,0 +1,131 @@
+//! The zip that Lambda runs: `bootstrap`, the config as it is written, and the plugins.
+//!
+//! The same inputs give the same bytes. No secret's value goes in.
+
+mod binary;
+mod manifest;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use zip::write::SimpleFileOptions;
+
+use crate::app::Project;
+use crate::files::create_folder_for;
+use crate::sandbox::{Architecture, Entry, Plugin, Runtime};
+
+/// Maps each `plugin` in the config to its hash.
+const INDEX: &str = "plugins/index.json";
+/// Lambda's limit for a function's files.
+const UNZIPPED: usize = 250 * crate::limits::MIB;
+
+type Index = BTreeMap<PathBuf, String>;
+
+/// Writes the zip, and its manifest beside it. Returns the manifest's path.
+pub async fn write(
+    project: &Project,
+    binary: &Path,
+    architecture: Architecture,
+    out: &Path,
+) -> Result<PathBuf> {
+    let manifest = manifest::describe(project, architecture)?;
+    let bootstrap =
+        std::fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
+    binary::check(&bootstrap, architecture)
+        .with_context(|| format!("{} cannot run on Lambda", binary.display()))?;
+    project.load_plugins(&Runtime::on_demand()?).await?;
+
+    let mut files = BTreeMap::from([
+        ("bootstrap".to_owned(), bootstrap),
+        ("jobwick.toml".into(), project.source.text.clone().into()),
+    ]);
+    let mut index = Index::new();
+    for job in project.config.jobs.values() {
+        let wasm = Plugin::read(&project.plugin_path(job))?;
+        let hash = Plugin::hash(&wasm);
+        if !files.contains_key(&format!("plugins/{hash}.wasm")) {
+            files
+                .insert(format!("plugins/{hash}.cwasm"), Runtime::precompile(&wasm, architecture)?);
+            files.insert(format!("plugins/{hash}.wasm"), wasm);
+        }
+        index.insert(job.plugin.clone(), hash);
+    }
+    files.insert(INDEX.into(), serde_json::to_vec_pretty(&index)?);
+    // An absolute path is taken to be one on Lambda's own image.
+    for (name, ca) in project.config.databases.iter().filter_map(|(name, database)| {
+        Some((name, database.ca.as_ref().filter(|ca| ca.is_relative())?))
+    }) {
+        let outside = project.source.error(
+            &["databases", name, "ca"],
+            "to go into the bundle, this file must lie in or below the config's folder",
+        );
+        ensure!(ca.components().all(|part| part != Component::ParentDir), outside);
+        let path = project.config.folder.join(ca);
+        let parts: Vec<_> = ca
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .map(|part| part.as_os_str().to_string_lossy())
+            .collect();
+        files.insert(
+            parts.join("/"),
+            std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?,
+        );
+    }
+    let size: usize = files.values().map(Vec::len).sum();
+    ensure!(
+        size <= UNZIPPED,
+        "the bundle holds {}, and Lambda takes 250 MiB; use a release build, or fewer plugins",
+        crate::limits::bytes(size)
+    );
+
+    create_folder_for(out)?;
+    let mut zip = zip::ZipWriter::new(
+        std::fs::File::create(out).with_context(|| format!("cannot write {}", out.display()))?,
+    );
+    for (name, bytes) in files {
+        let mode = if name == "bootstrap" { 0o755 } else { 0o644 };
+        zip.start_file(
+            name,
+            SimpleFileOptions::default()
+                .last_modified_time(zip::DateTime::DEFAULT)
+                .unix_permissions(mode),
+        )?;
+        zip.write_all(&bytes)?;
+    }
+    zip.finish()?;
+    let beside = out.with_extension("json");
+    std::fs::write(&beside, format!("{manifest:#}\n"))?;
+    Ok(beside)
+}
+
+/// From the bundle, if this process was started from one; otherwise as a worker would.
+pub async fn load_plugins(project: &Project) -> Result<HashMap<String, Entry>> {
+    let home = std::env::current_exe()?.parent().context("the binary has no folder")?.to_owned();
+    let is_ours =
+        home.join("jobwick.toml").canonicalize().ok() == project.source.path.canonicalize().ok();
+    let Some(index) = std::fs::read(home.join(INDEX)).ok().filter(|_| is_ours) else {
+        return project.load_plugins(&Runtime::on_demand()?).await;
+    };
+    let index: Index = serde_json::from_slice(&index)?;
+    let (runtime, index, home) = (&Runtime::for_bundle()?, &index, &home);
+    let load = |path: PathBuf| async move {
+        let hash = index
+            .iter()
+            .find(|(named, _)| project.config.folder.join(named) == path)
+            .context("it is not in the bundle")?
+            .1;
+        let file = home.join("plugins").join(hash);
+        match Plugin::load_precompiled(runtime, &file.with_extension("cwasm"), hash.clone()).await {
+            Err(error) => {
+                tracing::warn!(
+                    "compiling a plugin, since its precompiled code does not suit this machine: {error:#}"
+                );
+                Plugin::load(runtime, &file.with_extension("wasm")).await
+            }
+            loaded => loaded,
+        }
+    };
+    project.entries(load).await
+}

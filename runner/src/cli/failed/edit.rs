@@ -1,0 +1,91 @@
+//! `jobwick failed edit`
+
+use std::io::IsTerminal;
+
+use anyhow::{Context as _, Result, ensure};
+use indexmap::IndexMap;
+
+use super::list::Listed;
+use crate::cli::send::read_payload;
+use crate::cli::{Context, usage};
+use crate::job::{Json, json, parse_json};
+use crate::table::fields_of;
+
+/// Change a failed job's payload, in $EDITOR or by flag. The original is kept
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  jobwick failed edit 019b76da3e0a7c1e8f3b5a0c9d2e4f61 --set url=https://example.com --retry"
+)]
+pub struct Args {
+    id: String,
+    /// The whole new payload: JSON, or - for standard input
+    #[arg(long, value_name = "JSON")]
+    payload: Option<String>,
+    /// Set one field. A field that holds text stays text; any other takes JSON
+    #[arg(long, value_name = "FIELD=VALUE")]
+    set: Vec<String>,
+    /// Give it another job type
+    #[arg(long)]
+    job: Option<String>,
+    /// Retry it afterwards
+    #[arg(long)]
+    retry: bool,
+}
+
+fn set(payload: Json, assignment: &str) -> Result<Json> {
+    let (field, text) =
+        assignment.split_once('=').ok_or_else(|| usage("write --set as FIELD=VALUE"))?;
+    let mut fields: IndexMap<_, _> =
+        fields_of(&payload).ok_or_else(|| usage("the payload has no fields; use --payload"))?;
+    let was_text = fields.get(field).is_some_and(|old| old.get().starts_with('"'));
+    fields.insert(
+        field.into(),
+        parse_json(text).ok().filter(|_| !was_text).unwrap_or_else(|| json(&text)),
+    );
+    Ok(json(&fields))
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result<()> {
+    let engine = cx.engine().await?;
+    let failed = engine.failure(&args.id).await?;
+    let given = args
+        .payload
+        .as_deref()
+        .map_or_else(|| Ok(failed.editable_payload()), |text| read_payload(Some(text)))?;
+    let mut payload = args
+        .set
+        .iter()
+        .try_fold(given, |payload, assignment| set(payload, assignment))?
+        .get()
+        .to_owned();
+    if args.payload.is_none() && args.set.is_empty() && args.job.is_none() {
+        let has_editor = ["VISUAL", "EDITOR"].iter().any(|name| std::env::var_os(name).is_some());
+        ensure!(
+            has_editor || std::io::stdin().is_terminal(),
+            usage("there is no terminal for an editor; use --payload or --set")
+        );
+        let edited = dialoguer::Editor::default()
+            .extension(".json")
+            .require_save(false)
+            .edit(&crate::job::pretty(&payload))?;
+        let edited = edited.context("nothing was changed")?;
+        payload = parse_json(&edited)
+            .with_context(|| format!("nothing was changed, since this is not JSON:\n{edited}\n"))?
+            .get()
+            .into();
+    }
+    let edited = engine.edit_failure(&failed, args.job.as_deref(), &payload).await?;
+    if args.retry {
+        engine
+            .retry_failures(std::slice::from_ref(&edited))
+            .await?
+            .into_iter()
+            .collect::<Result<()>>()?;
+    }
+    let next = if args.retry {
+        " and retried".into()
+    } else {
+        format!("; retry it with: jobwick failed retry {}", args.id)
+    };
+    cx.answer(&Listed::from(&edited.value), format_args!("edited{next}"))
+}

@@ -1,0 +1,111 @@
+//! `jobwick failed list`
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Filters;
+use crate::cli::Context;
+use crate::cli::output::{Table, count, json_line, note};
+use crate::engine::{Causes, Failed};
+use crate::job::{Fault, Json};
+use crate::time::Time;
+
+/// List failed jobs, in the order that they were sent
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  jobwick failed list --job check-url --since 2h --group")]
+pub struct Args {
+    /// A line for each cause, the most common first
+    #[arg(long)]
+    group: bool,
+    /// At most this many lines
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Start after the job with this id
+    #[arg(long, value_name = "ID")]
+    after: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Serialize)]
+pub struct Listed<'a> {
+    id: &'a str,
+    job: &'a str,
+    payload: Json,
+    attempts: u32,
+    error: &'a Fault,
+    failed_at: Time,
+    run: u32,
+    batch: Option<&'a str>,
+    /// A message from another producer, as it arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<&'a str>,
+}
+
+impl<'a> From<&'a Failed> for Listed<'a> {
+    fn from(failed: &'a Failed) -> Self {
+        let (job, failure) = (&failed.job, failed.failure());
+        let (batch, body) =
+            (job.member.as_ref().map(|member| &*member.batch), failure.body.as_deref());
+        Self {
+            id: &job.id,
+            job: &job.job,
+            payload: failed.payload(),
+            attempts: job.attempts,
+            error: &failure.error,
+            failed_at: failure.at,
+            run: job.run,
+            batch,
+            body,
+        }
+    }
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result<()> {
+    let engine = cx.engine().await?;
+    let mut failures = engine.failures(args.filters.into(), args.after.map(|id| format!("{id} ~")));
+    let (mut left, mut causes) = (args.limit.unwrap_or(usize::MAX), Causes::default());
+    let mut table = Table::new(if args.group {
+        &["COUNT", "CAUSE", "JOB", "KIND", "ERROR", "EXAMPLE"]
+    } else {
+        &["ID", "JOB", "FAILED", "ATTEMPTS", "ERROR"]
+    });
+    while left > 0
+        && let page @ [_, ..] = &failures.page().await?[..]
+    {
+        if args.group {
+            page.iter().for_each(|failed| causes.add(failed));
+            continue;
+        }
+        for failed in page.iter().take(left) {
+            let (job, failure) = (&failed.job, failed.failure());
+            if cx.json {
+                json_line(&Listed::from(&failed.value))?
+            } else {
+                table.row(&[&job.id, &job.job, &failure.at, &job.attempts, &failure.error])?
+            }
+        }
+        left = left.saturating_sub(page.len());
+    }
+    for cause in causes.ranked().into_iter().take(left) {
+        if cx.json {
+            json_line(cause)?
+        } else {
+            table.row(&[
+                &cause.count,
+                &cause.cause,
+                &cause.job,
+                &cause.kind,
+                &cause.pattern,
+                &cause.example,
+            ])?
+        }
+    }
+    if causes.others > 0 {
+        note(format_args!(
+            "There are too many causes to hold: {} are left out. Narrow the list with a filter.",
+            count(causes.others, "failure")
+        ));
+    }
+    if cx.json { Ok(()) } else { table.finish("No failed jobs.") }
+}

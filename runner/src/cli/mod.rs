@@ -1,0 +1,178 @@
+//! The command line: a file for each command, arguments in and text out.
+//!
+//! Results go to standard output, and logs and progress to standard error. Exit 1 is a failed
+//! operation or job, and 2 is wrong usage or config.
+
+mod batch;
+mod deploy;
+mod failed;
+mod notify;
+mod output;
+mod pause;
+mod run;
+mod scheduled;
+mod send;
+mod send_file;
+mod status;
+mod work;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::app::{Project, Secrets};
+use crate::config::ConfigError;
+use crate::engine::Engine;
+use crate::terminal::{self, LogFormat};
+use output::Reported;
+
+/// Runs background jobs as sandboxed WebAssembly plugins, on an embedded queue or on SQS
+#[derive(Parser)]
+#[command(
+    name = "jobwick",
+    version,
+    after_help = "Example:\n  jobwick init shop && cd shop && jobwick build\n  jobwick send hello && jobwick work --until-empty"
+)]
+struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+struct Context {
+    /// The config file
+    #[arg(
+        long,
+        short,
+        global = true,
+        env = "JOBWICK_CONFIG",
+        default_value = "jobwick.toml",
+        value_name = "FILE"
+    )]
+    config: PathBuf,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    json: bool,
+    /// How logs are written [default: text, or json with --json]
+    #[arg(long, global = true, env = "JOBWICK_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// The least that is logged: error, warn, info or debug
+    #[arg(long, global = true, env = "JOBWICK_LOG", default_value = "info", value_name = "LEVEL")]
+    log_level: tracing::Level,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Send(Box<send::Args>),
+    Work(work::Args),
+    /// Show the queues, failures, pauses, open breakers and schedules
+    #[command(after_help = "Example:\n  jobwick status --json")]
+    Status,
+    #[command(subcommand)]
+    Failed(failed::Command),
+    #[command(subcommand)]
+    Batch(batch::Command),
+    #[command(subcommand)]
+    Scheduled(scheduled::Command),
+    /// Stop a job type or a queue from starting jobs, at no cost in attempts
+    #[command(after_help = "Example:\n  jobwick pause send-mail\n  jobwick pause --queue default")]
+    Pause(pause::Target),
+    Resume(pause::Resume),
+    #[command(subcommand)]
+    Notify(notify::Command),
+    /// Create the queues and the table, for LocalStack or a trial
+    #[command(after_help = "Example:\n  AWS_ENDPOINT_URL=http://localhost:4566 jobwick provision")]
+    Provision,
+    Bundle(deploy::Bundle),
+    /// Check a deployment on AWS against the config
+    #[command(after_help = "Example:\n  AWS_REGION=eu-west-1 jobwick doctor")]
+    Doctor,
+    /// Serve as an AWS Lambda function, as the binary does when it is named `bootstrap`
+    #[command(after_help = "Example:\n  jobwick lambda --config /var/task/jobwick.toml")]
+    Lambda,
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  jobwick completions bash > ~/.local/share/bash-completion/completions/jobwick"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Context {
+    async fn project(&self, secrets: Secrets) -> Result<Project> {
+        Project::read(&self.config, secrets, Default::default()).await
+    }
+
+    /// For a command that runs no job.
+    async fn engine(&self) -> Result<Arc<Engine>> {
+        self.project(Secrets::Optional).await?.engine(Default::default())
+    }
+}
+
+fn usage(message: impl std::fmt::Display) -> anyhow::Error {
+    ConfigError(message.to_string()).into()
+}
+
+async fn dispatch(Cli { context: cx, command }: Cli) -> Result<()> {
+    match command {
+        Command::Run(args) => run::run(&cx, args).await,
+        Command::Send(args) => send::run(&cx, *args).await,
+        Command::Work(args) => work::run(&cx, args).await,
+        Command::Status => status::run(&cx).await,
+        Command::Failed(command) => failed::run(&cx, command).await,
+        Command::Batch(command) => batch::run(&cx, command).await,
+        Command::Scheduled(command) => scheduled::run(&cx, command).await,
+        Command::Pause(target) => pause::pause(&cx, target).await,
+        Command::Resume(args) => pause::resume(&cx, args).await,
+        Command::Notify(command) => notify::run(&cx, command).await,
+        Command::Provision => deploy::provision(&cx).await,
+        Command::Bundle(args) => deploy::bundle(&cx, args).await,
+        Command::Doctor => deploy::doctor(&cx).await,
+        Command::Lambda => crate::lambda::serve(cx.project(Secrets::Needed).await?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "jobwick", &mut script);
+            output::print(String::from_utf8(script)?.trim_end())
+        }
+    }
+}
+
+fn arguments() -> Cli {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    match &arguments[..] {
+        [program] if std::path::Path::new(program).ends_with("bootstrap") => {
+            let mut cli = Cli::parse_from([program, &"lambda".into()]);
+            let home = std::env::var_os("LAMBDA_TASK_ROOT")
+                .map_or_else(|| PathBuf::from(program).with_file_name(""), PathBuf::from);
+            cli.context.config = home.join(&cli.context.config);
+            cli
+        }
+        _ => Cli::parse_from(arguments),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = arguments();
+    let usual = if cli.context.json { LogFormat::Json } else { LogFormat::Text };
+    terminal::start_logging(cli.context.log_format.unwrap_or(usual), cli.context.log_level);
+    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    let result = runtime.block_on(Box::pin(dispatch(cli)));
+    runtime.shutdown_background();
+
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if output::is_closed_pipe(&error) {
+        return ExitCode::SUCCESS;
+    }
+    if !error.is::<Reported>() {
+        output::note(format_args!("error: {error:#}"));
+    }
+    ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+}

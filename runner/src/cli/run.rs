@@ -1,0 +1,104 @@
+//! `jobwick run`
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::output::{Reported, json_line, note, say};
+use super::send::read_payload;
+use super::{Context, usage};
+use crate::app::Secrets;
+use crate::job::{Envelope, Fault, Invocation, Json, LogLine, Outcome};
+use crate::limits;
+use crate::sandbox::Runtime;
+use crate::time::Period;
+
+/// Run one attempt of a job here, with no queue
+///
+/// Its calls are real. Jobs that it enqueues are listed and not sent.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  jobwick run check-url '{\"id\": 1, \"url\": \"https://example.com\"}'"
+)]
+pub struct Args {
+    /// The job type
+    job: String,
+    /// JSON, or - for standard input [default: {}]
+    #[arg(allow_negative_numbers = true)]
+    payload: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Ran<'a> {
+    outcome: &'static str,
+    result: Option<&'a Json>,
+    error: Option<&'a Fault>,
+    fuel: u64,
+    memory: usize,
+    millis: f64,
+    logs: &'a [LogLine],
+    follow_ups: Vec<FollowUp<'a>>,
+}
+
+#[derive(Serialize)]
+struct FollowUp<'a> {
+    job: &'a str,
+    payload: &'a Json,
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result<()> {
+    let (project, payload) =
+        (cx.project(Secrets::Needed).await?, read_payload(args.payload.as_deref())?);
+    let job = project.config.job(&args.job).map_err(|unknown| usage(unknown.message))?.clone();
+    let engine = project
+        .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())?;
+    let envelope = Arc::new(Envelope::new(&job.name, payload, engine.now()));
+    let report = engine
+        .setup()
+        .sandbox
+        .run(Invocation { timeout: job.timeout.0, job, envelope, shared: engine.shared() })
+        .await;
+
+    let follow_ups = report
+        .effects
+        .follow_ups
+        .iter()
+        .map(|next| FollowUp { job: &next.envelope.job, payload: &next.envelope.payload });
+    let ran = Ran {
+        outcome: report.outcome.name(),
+        result: if let Outcome::Ok(result) = &report.outcome { Some(result) } else { None },
+        error: report.outcome.error(),
+        fuel: report.usage.fuel,
+        memory: report.usage.memory,
+        millis: report.usage.millis,
+        logs: &report.logs,
+        follow_ups: follow_ups.collect(),
+    };
+    if cx.json {
+        json_line(&ran)?;
+    } else {
+        ran.logs.iter().for_each(|line| note(format_args!("{}: {}", line.level, line.message)));
+        ran.follow_ups.iter().for_each(|next| {
+            note(format_args!(
+                "would enqueue {} {}",
+                next.job,
+                limits::shorten(next.payload.get(), 200)
+            ))
+        });
+        note(format_args!(
+            "{} in {:.1} ms, with {} fuel and {} of memory",
+            ran.outcome,
+            ran.millis,
+            ran.fuel,
+            limits::bytes(ran.memory)
+        ));
+        match &report.outcome {
+            Outcome::Ok(result) => say(result)?,
+            Outcome::Snooze(wait) => say(format_args!("snoozed for {}", Period::rounded(*wait)))?,
+            Outcome::Retry { error, .. } | Outcome::Permanent(error) => say(error)?,
+        }
+    }
+    ensure!(ran.error.is_none(), Reported);
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! `jobwick send`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow};
+use serde_json::json;
+
+use super::output::note;
+use super::{Context, send_file, usage};
+use crate::app::{Project, Secrets};
+use crate::backend::Missing;
+use crate::engine::{Accepted, Alert, Engine, Event};
+use crate::input::{Dialect, Schema};
+use crate::job::{Envelope, Json, Step, empty_payload, parse_json};
+use crate::sandbox::Runtime;
+use crate::time::{Period, SystemClock, Time};
+use crate::{files, limits};
+
+/// Enqueue a job, or one for each row of a file
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  jobwick send welcome '{\"user\": 7}' --delay 5d\n  jobwick send check-url --from urls.csv --batch redirects"
+)]
+pub struct Args {
+    /// The job type
+    pub job: String,
+    /// JSON, or - for standard input [default: {}]
+    #[arg(conflicts_with = "from", allow_negative_numbers = true)]
+    payload: Option<String>,
+    /// Run it no sooner than this from now, such as 90s or 5d
+    #[arg(long, value_name = "DURATION")]
+    delay: Option<Period>,
+    /// Run it no sooner than this, such as "2030-01-31 09:00" (local) or 2030-01-31T09:00Z
+    #[arg(long, conflicts_with = "delay", value_parser = Time::parse_local, value_name = "TIME")]
+    at: Option<Time>,
+    /// Fail it unrun if it has not finished this long after it was due
+    #[arg(long, value_name = "DURATION")]
+    expire: Option<Period>,
+    /// Send nothing if a job of this type with this key is waiting or running
+    #[arg(long, conflicts_with = "from", value_name = "KEY")]
+    unique: Option<String>,
+    /// Hold the unique key for this long instead
+    #[arg(long, requires = "unique", value_name = "DURATION")]
+    unique_for: Option<Period>,
+    /// On a FIFO queue, jobs of one group run in order [default: the job type]
+    #[arg(long)]
+    group: Option<String>,
+    /// Run these job types afterwards, each with the result of the one before
+    #[arg(long, value_delimiter = ',', value_name = "JOB")]
+    chain: Vec<String>,
+    /// Continue this W3C trace
+    #[arg(long, env = "TRACEPARENT", hide_env_values = true)]
+    traceparent: Option<String>,
+    /// Check everything, show the first payloads, and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// A CSV or JSON lines file, or - for standard input
+    #[arg(long, value_name = "FILE", help_heading = "From a file")]
+    pub from: Option<PathBuf>,
+    /// Pack this many rows into each job, as an array
+    #[arg(long, requires = "from", value_parser = clap::value_parser!(u32).range(1..), value_name = "N", help_heading = "From a file")]
+    pub chunk: Option<u32>,
+    /// Count the jobs and keep their results, under this name
+    #[arg(long, requires = "from", value_name = "NAME", help_heading = "From a file")]
+    pub batch: Option<String>,
+    /// Run this job type once when all the jobs have ended
+    #[arg(long, requires = "from", value_name = "JOB", help_heading = "From a file")]
+    pub then: Option<String>,
+    #[command(flatten, next_help_heading = "From a file")]
+    pub dialect: Dialect,
+}
+
+pub fn read_payload(argument: Option<&str>) -> Result<Json> {
+    let text = match argument {
+        None => return Ok(empty_payload()),
+        Some("-") => files::read_text(std::io::stdin(), 64 * limits::MESSAGE)
+            .context("cannot read the payload")?,
+        Some(text) => text.into(),
+    };
+    parse_json(text.trim()).map_err(|error| {
+        usage(format!("the payload is not JSON: {error}; write it like '{{\"id\": 7}}'"))
+    })
+}
+
+impl Args {
+    /// A job with every option, and no payload yet.
+    fn template(&self, now: Time) -> Envelope {
+        let mut job = Envelope {
+            expire: self.expire,
+            unique: self.unique.clone(),
+            unique_for: self.unique_for,
+            group: self.group.clone(),
+            chain: self.chain.iter().map(|job| Step { job: job.clone(), payload: None }).collect(),
+            traceparent: self.traceparent.clone().filter(|trace| !trace.is_empty()),
+            ..Envelope::new(&self.job, empty_payload(), now)
+        };
+        self.at
+            .or(self.delay.map(|delay| now + delay.0))
+            .into_iter()
+            .for_each(|due| job.schedule(due));
+        job
+    }
+}
+
+/// A producer need not have the plugin, and then nothing is checked.
+async fn schema(project: &Project, job: &str) -> Result<Option<Schema>> {
+    let job = project.config.job(job)?;
+    if !project.plugin_path(job).is_file() {
+        return Ok(None);
+    }
+    match project.entry(&Runtime::on_demand()?, job).await {
+        Ok(entry) => entry.schema().map(Schema::new).transpose(),
+        Err(error) => {
+            note(format_args!("warning: {error:#}"));
+            Ok(None)
+        }
+    }
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result<()> {
+    let project = cx.project(Secrets::Optional).await?;
+    let engine = project.engine(Default::default())?;
+    let template = args.template(engine.now());
+    engine.check(&template).map_err(usage)?;
+    let schema = schema(&project, &args.job).await?;
+    if args.from.is_some() {
+        return send_file::run(cx, &engine, &args, template, schema).await;
+    }
+
+    let job = Envelope { payload: read_payload(args.payload.as_deref())?, ..template };
+    engine.check(&job).map_err(|why| anyhow!(why))?;
+    schema
+        .iter()
+        .try_for_each(|schema| schema.check(&job.payload))
+        .map_err(|why| anyhow!("the payload does not suit {}: {why}", job.job))?;
+    if args.dry_run {
+        return cx.answer(&job.payload, &job.payload);
+    }
+    let id = job.id.clone();
+    match engine.send(job).await {
+        Ok(Accepted::New) => cx.answer(&json!({ "id": id, "duplicate": false }), id),
+        Ok(Accepted::Duplicate(holder)) => {
+            note("not sent: this job holds the unique key");
+            cx.answer(&json!({ "id": holder, "duplicate": true }), holder)
+        }
+        Err(error) => {
+            Err(give_up(cx, &engine, &args.job, "the job was not sent".into(), error).await)
+        }
+    }
+}
+
+/// Tells the channels directly, since the queue or the store cannot.
+pub async fn give_up(
+    cx: &Context,
+    engine: &Arc<Engine>,
+    job: &str,
+    what: String,
+    error: anyhow::Error,
+) -> anyhow::Error {
+    if !Missing::caused(&error) {
+        let setup = cx.project(Secrets::Needed).await.map_or_else(
+            |_| engine.setup(),
+            |project| Arc::new(project.setup(Default::default(), Arc::new(SystemClock))),
+        );
+        let config = &setup.config;
+        let text = config.secrets.shorten(&format!("{what}: {error:#}"), limits::ERROR_MESSAGE);
+        let alert = Alert { job: job.into(), ..Alert::notice(config, Event::Unsent, "send", text) };
+        for channel in config
+            .notify
+            .channels
+            .iter()
+            .filter(|channel| channel.url.is_some() || !channel.to.is_empty())
+        {
+            if let Err(refusal) = engine.deliver(&setup, channel, &alert).await {
+                note(format_args!("warning: cannot alert {}: {}", channel.name, refusal.reason));
+            }
+        }
+    }
+    error.context(what)
+}

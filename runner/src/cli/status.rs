@@ -1,0 +1,79 @@
+//! `jobwick status`
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Context;
+use super::output::{Table, count, json_line, print, say};
+use crate::backend::Counts;
+use crate::engine::Pausable;
+use crate::time::Period;
+
+fn by_job(counts: &Counts) -> String {
+    counts.iter().map(|(job, count)| format!("{job} {count}")).collect::<Vec<_>>().join(", ")
+}
+
+pub async fn run(cx: &Context) -> Result<()> {
+    let engine = cx.engine().await?;
+    let (status, now) = (engine.status().await?, engine.now());
+    if cx.json {
+        return json_line(&status);
+    }
+    let mut queues = Table::new(&["QUEUE", "READY", "RUNNING OR RETRYING", "DELAYED", "OLDEST"]);
+    for queue in &status.queues {
+        let oldest = queue
+            .oldest_seconds
+            .map_or("-".into(), |seconds| Period(Duration::from_secs(seconds)).to_string());
+        queues.row(&[&queue.name, &queue.ready, &queue.hidden, &queue.delayed, &oldest])?;
+    }
+    queues.flush()?;
+
+    match status.failed.unsigned_abs() {
+        0 => print("\nNo failed jobs.")?,
+        failed => say(format_args!(
+            "\n{}: {}\n  See them with: jobwick failed list --group",
+            count(failed, "failed job"),
+            by_job(&status.failed_by_job)
+        ))?,
+    }
+    for paused in &status.paused {
+        let target = match paused {
+            Pausable::Job(name) => name.clone(),
+            Pausable::Queue(name) => format!("--queue {name}"),
+        };
+        say(format_args!("\nThe {paused} is paused.\n  Resume it with: jobwick resume {target}"))?;
+    }
+    for breaker in &status.breakers {
+        let (name, parked) =
+            (&breaker.dependency, breaker.parked.values().sum::<i64>().unsigned_abs());
+        say(format_args!(
+            "\n{name} has been down for {}, and its breaker is open.",
+            Period::rounded(now - breaker.since)
+        ))?;
+        breaker.error.iter().try_for_each(|error| {
+            say(format_args!("  Last error: {}", error.message.replace('\n', " ")))
+        })?;
+        say(format_args!("  {} parked: {}", count(parked, "job"), by_job(&breaker.parked)))?;
+        say(format_args!(
+            "  They resume by themselves. To release them now: jobwick resume --dependency {name}"
+        ))?;
+    }
+    if !status.schedules.is_empty() {
+        print("")?;
+    }
+    let mut schedules = Table::new(&["SCHEDULE", "JOB", "CRON", "ZONE", "NEXT FIRING"]);
+    for schedule in &status.schedules {
+        let next = schedule
+            .next
+            .map_or("never".into(), |next| format!("{next} (in {})", Period::rounded(next - now)));
+        schedules.row(&[
+            &schedule.name,
+            &schedule.job,
+            &schedule.cron,
+            &schedule.timezone,
+            &next,
+        ])?;
+    }
+    schedules.flush()
+}

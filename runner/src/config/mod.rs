@@ -1,0 +1,105 @@
+//! `jobwick.toml`. Strings become types at load, so that a mistake is reported with its line.
+
+mod check;
+mod grant;
+mod job_type;
+mod load;
+mod notify;
+mod reference;
+mod route;
+mod schedule;
+mod services;
+mod topology;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+pub use grant::{Access, Grant, is_public};
+pub use job_type::{AlertOn, Credential, JobType};
+pub use load::{ConfigError, Source};
+pub use notify::{Channel, ChannelKind, Notify};
+pub use reference::Reference;
+pub use route::{Origin, Route};
+pub use schedule::Schedule;
+pub use services::{Breaker, Database, Mail, Transport};
+pub use topology::{Backend, BackendKind, DEFAULT_QUEUE, DLQ, FIFO_DLQ, QueueSpec, Topology};
+pub use values::{Rate, Size};
+
+use crate::job::{Fault, Kind, did_you_mean};
+use crate::limits;
+use crate::redact::Redactor;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Names the deployment in alerts.
+    environment: Option<String>,
+    /// How many jobs in a row may each enqueue the next.
+    pub max_depth: u32,
+    pub backend: Backend,
+    pub queues: BTreeMap<String, topology::QueueSettings>,
+    pub jobs: BTreeMap<String, Arc<JobType>>,
+    pub notify: Notify,
+    pub schedules: Vec<Schedule>,
+    pub routes: Vec<Route>,
+    pub databases: BTreeMap<String, Database>,
+    pub mail: Mail,
+    pub breaker: Breaker,
+
+    /// The folder that paths are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    #[serde(skip)]
+    pub secrets: Redactor,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            environment: None,
+            max_depth: 100_000,
+            backend: Backend::default(),
+            queues: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            notify: Notify::default(),
+            schedules: Vec::new(),
+            routes: Vec::new(),
+            databases: BTreeMap::new(),
+            mail: Mail::default(),
+            breaker: Breaker::default(),
+            folder: PathBuf::new(),
+            secrets: Redactor::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn job(&self, name: &str) -> Result<&Arc<JobType>, Fault> {
+        self.jobs.get(name).ok_or_else(|| {
+            let hint = did_you_mean(name, self.jobs.keys().map(String::as_str));
+            let name = limits::shorten(name, limits::ID);
+            Fault::new(Kind::UnknownJob, format!("the config has no [jobs.{name}]{hint}"))
+        })
+    }
+
+    pub fn queue_of(&self, job: &str) -> &str {
+        self.jobs.get(job).map_or(DEFAULT_QUEUE, |job| &job.queue)
+    }
+
+    pub fn is_fifo(&self, queue: &str) -> bool {
+        queue == FIFO_DLQ || self.queues.get(queue).is_some_and(|queue| queue.fifo)
+    }
+
+    pub fn environment(&self) -> &str {
+        self.environment.as_deref().or(self.backend.name.as_deref()).unwrap_or("local")
+    }
+
+    /// Where the embedded backend keeps its files.
+    pub fn state_folder(&self) -> PathBuf {
+        self.folder.join(".jobwick")
+    }
+}

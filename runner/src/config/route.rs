@@ -1,0 +1,47 @@
+//! A `[[routes]]` entry: which job type takes the messages of another producer.
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    pub from: Origin,
+    /// `*` stands for any text.
+    #[serde(rename = "match", default, deserialize_with = "pattern")]
+    pattern: Option<Regex>,
+    pub job: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Sns,
+    EventBridge,
+    S3,
+    CloudEvents,
+    Laravel,
+    Raw,
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Route {
+    /// A message may go by several names, and any of them will do.
+    pub fn takes(&self, origin: Origin, names: &[String]) -> bool {
+        self.from == origin
+            && self
+                .pattern
+                .as_ref()
+                .is_none_or(|pattern| names.iter().any(|name| pattern.is_match(name)))
+    }
+}
+
+fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Regex>, D::Error> {
+    let parts: Vec<_> = String::deserialize(deserializer)?.split('*').map(regex::escape).collect();
+    Regex::new(&format!("(?s)^{}$", parts.join(".*"))).map(Some).map_err(de::Error::custom)
+}

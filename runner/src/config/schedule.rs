@@ -1,0 +1,86 @@
+//! A `[[schedules]]` entry, and when it fires.
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::job::{Json, empty_payload, json};
+use crate::time::{DAY, Period, Time};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Schedule {
+    pub job: String,
+    /// By default the job type; a second for one type is `job-2`.
+    #[serde(default)]
+    pub name: String,
+    #[serde(deserialize_with = "cron")]
+    pub cron: Cron,
+    #[serde(default = "utc", deserialize_with = "zone")]
+    pub timezone: TimeZone,
+    #[serde(default = "empty_payload", deserialize_with = "payload")]
+    pub payload: Json,
+    /// Whether a firing may start while the last one is unfinished.
+    #[serde(default)]
+    pub overlap: bool,
+    /// After this long, an unfinished firing no longer holds back the next.
+    #[serde(default = "two_days")]
+    pub overlap_timeout: Period,
+}
+
+impl Schedule {
+    pub fn next_after(&self, time: Time) -> Option<Time> {
+        let found = self.cron.find_next_occurrence(&self.local(time), false);
+        found.ok().map(|found| found.timestamp().into())
+    }
+
+    fn local(&self, time: Time) -> jiff::ZonedDateTime {
+        let whole_second = Time::from_millis(time.millis() / 1000 * 1000);
+        whole_second.timestamp().to_zoned_datetime(self.timezone.clone())
+    }
+
+    pub fn zone_name(&self) -> &str {
+        self.timezone.iana_name().unwrap_or("UTC")
+    }
+}
+
+fn utc() -> TimeZone {
+    TimeZone::UTC
+}
+
+fn two_days() -> Period {
+    Period(2 * DAY)
+}
+
+fn cron<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cron, D::Error> {
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .fixed_time_rule(FixedTimeRule::NoWildcard)
+        .build();
+    parser.parse(&String::deserialize(deserializer)?).map_err(|error| {
+        de::Error::custom(format!(
+            "{error}; write five fields (minute, hour, day, month, weekday), like \"0 3 * * *\""
+        ))
+    })
+}
+
+fn zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    TimeZone::get(&name).map_err(|_| {
+        de::Error::custom(format!("{name:?} is not a time zone; write it like \"Europe/London\""))
+    })
+}
+
+fn payload<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
+    fn convert(value: toml::Value) -> serde_json::Value {
+        match value {
+            toml::Value::Datetime(time) => time.to_string().into(),
+            toml::Value::Array(items) => items.into_iter().map(convert).collect(),
+            toml::Value::Table(table) => table.into_iter().map(|(k, v)| (k, convert(v))).collect(),
+            scalar => serde_json::to_value(scalar).unwrap_or_default(),
+        }
+    }
+    Ok(json(&convert(toml::Value::deserialize(deserializer)?)))
+}

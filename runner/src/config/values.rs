@@ -1,0 +1,55 @@
+//! Sizes and rates as people write them.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::time::Period;
+
+/// Bytes, written as `128MiB`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Size(pub usize);
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let size =
+            text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
+        size.map(Self).ok_or_else(|| format!("{text:?} is not a size; write it like \"128MiB\""))
+    }
+}
+
+/// So many in a period, written as `50/s` or `100/5m`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rate {
+    /// The time between one and the next.
+    pub spacing: Duration,
+}
+
+impl std::str::FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (count, period) = text.split_once('/')?;
+            let period = period.trim();
+            let one = if period.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+            let period: Period = format!("{one}{period}").parse().ok()?;
+            let spacing = period.0.checked_div(count.trim().parse().ok()?)?;
+            (spacing >= Duration::from_micros(1)).then_some(Self { spacing })
+        };
+        parse()
+            .ok_or_else(|| format!("{text:?} is not a rate; write it like \"50/s\" or \"100/5m\""))
+    }
+}
+
+impl TryFrom<String> for Rate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -1,0 +1,207 @@
+//! Counts each member once: a conditional write of its result, beside one of several counters.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::results::{MemberResult, result_key};
+use crate::backend::{COMMIT_WRITES, Commit, Condition, Counts, Key, Range, Write};
+use crate::batcher::{Batcher, Shape};
+use crate::engine::Engine;
+use crate::engine::rate::by_name;
+use crate::engine::records::{Contention, Records, pack, put, unchanged};
+use crate::job::{Envelope, Json};
+use crate::limits::MIB;
+
+/// Transactions that touch one item conflict, so the count is spread over several.
+const SHARDS: u32 = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Tally {
+    pub total: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub pending: u64,
+}
+
+impl Tally {
+    fn of(shards: &[(String, Counts)], unit: &str) -> Self {
+        let sum = |what: &str| {
+            let name = format!("{what}_{unit}");
+            shards
+                .iter()
+                .filter_map(|(_, counts)| counts.get(&name))
+                .sum::<i64>()
+                .max(0)
+                .unsigned_abs()
+        };
+        let [total, succeeded, failed, cancelled] =
+            ["total", "succeeded", "failed", "cancelled"].map(sum);
+        // A file's rows are sent before they are added to the total.
+        let ended = succeeded + failed + cancelled;
+        Self {
+            total: total.max(ended),
+            succeeded,
+            failed,
+            cancelled,
+            pending: total.saturating_sub(ended),
+        }
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { total, succeeded, failed, cancelled, pending } = self;
+        write!(
+            f,
+            "{total} in = {succeeded} succeeded + {failed} failed + {cancelled} cancelled + {pending} pending"
+        )
+    }
+}
+
+pub(super) fn partition(batch: &str) -> String {
+    format!("batch-counts/{batch}")
+}
+
+fn add(batch: &str, counts: Counts) -> Write {
+    Write::add(Key::new(partition(batch), format!("{:02}", rand::random_range(0..SHARDS))), counts)
+}
+
+fn note(counts: &mut Counts, what: impl std::fmt::Display, jobs: i64, rows: i64) {
+    *counts.entry(format!("{what}_jobs")).or_default() += jobs;
+    *counts.entry(format!("{what}_rows")).or_default() += rows;
+}
+
+pub(super) fn joined(batch: &str, jobs: u64, rows: u64) -> Write {
+    let mut counts = Counts::new();
+    note(&mut counts, "total", jobs as i64, rows as i64);
+    add(batch, counts)
+}
+
+struct Entry {
+    batch: String,
+    key: Key,
+    member: MemberResult,
+    /// The ending that this one replaces, and the condition that it is still there.
+    replaces: Option<(Ending, Condition)>,
+}
+
+/// Members that end at the same time share a commit. The answer is true for the one of them that
+/// must see whether the batch is complete.
+pub(in crate::engine) struct Counter(Batcher<Entry, bool>);
+
+impl Counter {
+    pub fn new(records: &Records) -> Self {
+        let records = records.clone();
+        Self(Batcher::new(
+            Shape { size: COMMIT_WRITES - 1, calls: 4, linger: Duration::from_millis(2) },
+            move |entries| {
+                let records = records.clone();
+                by_name(
+                    entries,
+                    |entry: &Entry| &entry.batch,
+                    move |batch, entries| {
+                        let records = records.clone();
+                        async move {
+                            let count = entries.len();
+                            for entries in pack(entries, count, MIB, |entry| entry.member.weight())
+                            {
+                                record(&records, &batch, entries).await?;
+                            }
+                            // One page holds every shard, so one read is enough.
+                            let page = records
+                                .store
+                                .scan(&partition(&batch), &Range::default(), SHARDS as usize)
+                                .await?;
+                            let shards = page.into_iter().map(|record| {
+                                Ok((record.sort, serde_json::from_slice(&record.value)?))
+                            });
+                            let all_ended = Tally::of(&shards.collect::<Result<Vec<_>>>()?, "jobs")
+                                .pending
+                                == 0;
+                            Ok((0..count).map(|place| all_ended && place == 0).collect())
+                        }
+                    },
+                )
+            },
+        ))
+    }
+}
+
+async fn record(records: &Records, batch: &str, mut open: Vec<Entry>) -> Result<()> {
+    let mut contention = Contention::default();
+    while !open.is_empty() {
+        // Twins take turns, since a commit may write a key only once.
+        let mut seen = HashSet::new();
+        let (mut round, twins): (Vec<_>, Vec<_>) =
+            open.into_iter().partition(|entry| seen.insert(entry.key.clone()));
+        open = twins;
+        let (mut writes, mut counts) = (Vec::new(), Counts::new());
+        for Entry { key, member, replaces, .. } in &round {
+            writes.push(
+                put(key.clone(), member)
+                    .when(replaces.map_or(Condition::Absent, |(_, condition)| condition)),
+            );
+            note(&mut counts, member.state, 1, member.rows.into());
+            replaces.inspect(|(old, _)| note(&mut counts, old, -1, -i64::from(member.rows)));
+        }
+        writes.push(add(batch, counts));
+        let Commit::Refused(places) = records.store.commit(writes).await? else { continue };
+        for place in places.into_iter().rev() {
+            let mut entry = round.remove(place);
+            let found = records.get::<MemberResult>(&entry.key).await?;
+            if found.as_ref().is_none_or(|old| entry.member.overrides(old)) {
+                entry.replaces = found.as_ref().map(|old| (old.state, unchanged(Some(old))));
+                round.push(entry);
+            }
+        }
+        open.extend(round);
+        contention.lost().await?;
+    }
+    Ok(())
+}
+
+impl Engine {
+    pub(in crate::engine) async fn count_member(
+        &self,
+        job: &Envelope,
+        ending: Ending,
+        result: Option<Json>,
+    ) -> Result<()> {
+        let Some(membership) = &job.member else { return Ok(()) };
+        let member = MemberResult::new(job, membership, ending, result);
+        let entry = Entry {
+            batch: membership.batch.clone(),
+            key: result_key(membership),
+            member,
+            replaces: None,
+        };
+        if self.counter.0.submit(entry).await? {
+            Box::pin(self.complete_batch(&membership.batch)).await?;
+        }
+        Ok(())
+    }
+
+    /// In jobs, and in the rows of a file that they carry.
+    pub async fn batch_tally(&self, name: &str) -> Result<(Tally, Tally)> {
+        let shards = self.records.counters(&partition(name), Range::default()).await?;
+        Ok((Tally::of(&shards, "jobs"), Tally::of(&shards, "rows")))
+    }
+}

@@ -1,0 +1,129 @@
+//! The stored result of each member, read back in the order of the input.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Ending, members};
+use crate::backend::{Key, Range};
+use crate::engine::records::Records;
+use crate::engine::{Engine, Kept, Pager};
+use crate::job::{Envelope, Fault, Json, Membership, json};
+
+const PREFIX: &str = "result ";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MemberResult {
+    pub id: String,
+    pub state: Ending,
+    pub payload: Json,
+    pub result: Option<Json>,
+    pub error: Option<Fault>,
+    pub rows: u32,
+    run: u32,
+    place: usize,
+}
+
+impl MemberResult {
+    pub(super) fn new(
+        job: &Envelope,
+        membership: &Membership,
+        state: Ending,
+        result: Option<Json>,
+    ) -> Self {
+        let payload = membership.input.as_ref().unwrap_or(&job.payload).clone();
+        let error = job.failure.as_ref().map(|failure| failure.error.clone());
+        Self {
+            id: job.id.clone(),
+            state,
+            payload,
+            result,
+            error,
+            rows: membership.rows,
+            run: job.run,
+            place: membership.place,
+        }
+    }
+
+    /// A success is final, and replaces anything else. A later run's failure replaces an earlier one's.
+    pub(super) fn overrides(&self, old: &Self) -> bool {
+        match self.state {
+            _ if old.state == Ending::Succeeded => false,
+            Ending::Succeeded => true,
+            Ending::Failed => {
+                old.state == Ending::Cancelled || self.run > old.run || self.id != old.id
+            }
+            Ending::Cancelled => self.run > old.run,
+        }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.payload.get().len() + self.result.as_ref().map_or(0, |result| result.get().len())
+    }
+}
+
+pub(super) fn result_key(member: &Membership) -> Key {
+    Key::new(members(&member.batch), format!("{PREFIX}{}", member.key))
+}
+
+fn pager(records: &Records, batch: &str, after: Option<String>) -> Pager<MemberResult> {
+    let all = Range::prefix(PREFIX);
+    records.scan(
+        members(batch),
+        Range { after: after.filter(|after| after.starts_with(PREFIX)).or(all.after), ..all },
+    )
+}
+
+/// The members that one job added sort by id, and are put back in the order that it added them.
+pub struct Results {
+    pager: Pager<MemberResult>,
+    ahead: Option<Kept<MemberResult>>,
+}
+
+impl Results {
+    /// The next few members, in input order. Empty only at the end.
+    pub async fn next(&mut self) -> Result<Vec<MemberResult>> {
+        const MOST_BYTES: usize = 32 * crate::limits::MIB;
+        let parent = |member: &Kept<MemberResult>| member.sort.split('/').next().map(str::to_owned);
+        let first = match self.ahead.take() {
+            Some(first) => Some(first),
+            None => self.pager.next().await?,
+        };
+        let Some(first) = first else { return Ok(Vec::new()) };
+        let (of, mut bytes, mut siblings) = (parent(&first), first.weight(), vec![first.value]);
+        while let Some(next) = self.pager.next().await? {
+            bytes += next.weight();
+            if parent(&next) != of || bytes > MOST_BYTES {
+                self.ahead = Some(next);
+                break;
+            }
+            siblings.push(next.value);
+        }
+        siblings.sort_by_key(|member| member.place);
+        Ok(siblings)
+    }
+}
+
+impl Engine {
+    /// The members that have ended.
+    pub fn batch_results(&self, name: &str) -> Results {
+        Results { pager: pager(&self.records, name, None), ahead: None }
+    }
+}
+
+pub(in crate::engine) async fn results_page(
+    records: &Records,
+    batch: &str,
+    cursor: Option<String>,
+) -> Result<String> {
+    #[derive(Serialize)]
+    struct Page<'a> {
+        members: Vec<&'a MemberResult>,
+        next: Option<&'a str>,
+    }
+    let page = pager(records, batch, cursor).page().await?;
+    let page = Page {
+        members: page.iter().map(|member| &member.value).collect(),
+        next: page.last().map(|last| &*last.sort),
+    };
+    Ok(json(&page).get().into())
+}

@@ -1,0 +1,120 @@
+//! What follows from a job's end. Every step can be repeated, since a crash repeats them all.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::batch::Ending;
+use super::process::Case;
+use super::{Engine, Settlement};
+use crate::config::DLQ;
+use crate::job::{Effects, Envelope, Fault, Finished, FollowUp, Json, Membership, Outcome, Report};
+use crate::time::{MINUTE, Time};
+
+impl Engine {
+    pub(super) async fn succeed(&self, case: &mut Case<'_>, report: Report) -> Result<Settlement> {
+        let (Outcome::Ok(result), effects) = (report.outcome, report.effects) else {
+            unreachable!("only a success comes here")
+        };
+        let job = &case.envelope;
+        let quiet =
+            effects.opened.is_empty() && effects.follow_ups.is_empty() && effects.sealed.is_empty();
+        if quiet
+            && job.chain.is_empty()
+            && job.member.is_none()
+            && job.unique.is_none()
+            && job.firing.is_none()
+        {
+            return Ok(Settlement::Delete);
+        }
+        let Err(error) = Box::pin(self.follow_through(job, &result, effects)).await else {
+            return Ok(Settlement::Delete);
+        };
+        // The copy carries the result, so the job need not run again. Follow-ups would not fit.
+        if quiet {
+            case.edit().finished = Some(Finished { result });
+        }
+        Box::pin(self.wait_out(case, &error)).await
+    }
+
+    async fn follow_through(&self, job: &Envelope, result: &Json, effects: Effects) -> Result<()> {
+        let now = self.now();
+        let mut followers: Vec<_> =
+            effects.follow_ups.into_iter().map(|follow_up| due_from(follow_up, now)).collect();
+        // First, so that a follow-up can take the same key.
+        self.release_unique(job).await?;
+        for batch in &effects.opened {
+            self.open_batch(batch).await?;
+        }
+        self.advance_firing(job, &effects.opened, &mut followers).await?;
+
+        // Members join before the next page is sent, since that page may seal the batch.
+        let (members, mut others): (Vec<_>, Vec<_>) =
+            followers.into_iter().partition(|job| job.member.is_some());
+        self.join_batches(members).await?;
+        others.extend(next_in_chain(job, result, now));
+        if !others.is_empty() {
+            self.enqueue(others).await.into_iter().try_for_each(|sent| sent.map(drop))?;
+        }
+        for batch in &effects.sealed {
+            self.seal_batch(batch).await?;
+        }
+        if job.chain.is_empty() {
+            self.count_member(job, Ending::Succeeded, Some(result.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets go of all that a failed or cancelled job holds.
+    pub(super) async fn conclude(&self, job: &Envelope, ending: Ending) -> Result<()> {
+        self.release_unique(job).await?;
+        self.advance_firing(job, &[], &mut []).await?;
+        self.count_member(job, ending, None).await
+    }
+
+    /// Sends the job to the DLQ. Its message may go only after that.
+    pub(super) async fn bury(&self, case: &Case<'_>, error: Fault) -> Result<Settlement> {
+        let mut dead = (*case.envelope).clone();
+        if dead.failure.is_none() {
+            dead = dead.failed(error.clone(), self.now());
+        }
+        self.send_one(DLQ, &dead, Duration::ZERO).await?;
+        tracing::error!(
+            job = dead.job,
+            id = dead.id,
+            attempt = dead.attempts,
+            "failed for good: {error}"
+        );
+        self.stats.dead(&case.setup.config, &dead.job, self.now());
+        Ok(Settlement::Delete)
+    }
+}
+
+fn due_from(FollowUp { mut envelope, delay, at }: FollowUp, now: Time) -> Envelope {
+    (envelope.since, envelope.not_before) = (now, None);
+    if let Some(due) = at.max(delay.map(|delay| now + delay)) {
+        envelope.schedule(due);
+        // A job that comes back now and then is no runaway loop.
+        if due - now >= MINUTE {
+            envelope.depth_from = envelope.depth;
+        }
+    }
+    envelope
+}
+
+/// A chain is one member of its batch, so the membership moves along it.
+fn next_in_chain(job: &Envelope, result: &Json, now: Time) -> Option<Envelope> {
+    let (step, rest) = job.chain.split_first()?;
+    let payload = step.payload.as_ref().unwrap_or(result).clone();
+    let member = job.member.clone().map(|member| Membership {
+        input: member.input.or_else(|| Some(job.payload.clone())),
+        ..member
+    });
+    Some(Envelope {
+        chain: rest.to_vec(),
+        previous: Some(result.clone()),
+        group: job.group.clone(),
+        member,
+        ..job.child(&step.job, payload, &["chain"], now)
+    })
+}

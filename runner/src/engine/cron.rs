@@ -1,0 +1,196 @@
+//! Schedules. A firing's id follows from its schedule and time, and one commit claims it, so no
+//! leader is needed.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use super::records::{Change, Contention, put, unchanged};
+use super::timers::Timer;
+use crate::backend::Key;
+use crate::config::{Config, Schedule};
+use crate::job::{Envelope, Firing, NewBatch, derived_id};
+use crate::time::Time;
+
+const PARTITION: &str = "schedules";
+const MOST_BATCHES: usize = 100;
+
+/// The next firing of each schedule, so that most ticks need not ask the store.
+#[derive(Default)]
+pub(super) struct Calendar(Mutex<HashMap<String, Time>>);
+
+impl Calendar {
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
+    pub fn soonest(&self) -> Option<Time> {
+        self.0.lock().values().copied().min()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Position {
+    /// Firings up to this time have been sent.
+    through: Time,
+    /// The times and zone that it was for. A changed schedule has nothing to catch up on.
+    rule: String,
+}
+
+/// The firing that the next one waits for.
+#[derive(Serialize, Deserialize)]
+struct Running {
+    firing: String,
+    /// The firing's job, or the page that it has handed on to. `None` once that has ended.
+    job: Option<String>,
+    batches: Vec<String>,
+    until: Time,
+}
+
+fn running_key(schedule: &str) -> Key {
+    Key::new(PARTITION, format!("running {schedule}"))
+}
+
+/// The firings after `through` and up to `horizon`. All that were missed make one.
+fn firings(schedule: &Schedule, through: Time, now: Time, horizon: Time) -> Vec<Time> {
+    let missed = schedule.next_after(through).filter(|due| *due <= now);
+    let coming = std::iter::successors(schedule.next_after(through.max(now)), |due| {
+        schedule.next_after(*due)
+    });
+    missed.into_iter().chain(coming.take_while(|due| *due <= horizon)).collect()
+}
+
+fn job_for(schedule: &Schedule, due: Time, now: Time) -> Envelope {
+    let id = derived_id(&["cron", &schedule.name, &due.sortable()]);
+    let mut job = Envelope::with_id(id.clone(), &schedule.job, schedule.payload.clone(), now);
+    job.schedule(due);
+    job.firing = (!schedule.overlap).then(|| Firing { schedule: schedule.name.clone(), id });
+    job
+}
+
+impl Engine {
+    /// Sends each firing that is due within `lookahead`, delayed to its time.
+    pub(super) async fn fire_schedules(&self, lookahead: Duration) -> Result<()> {
+        for schedule in &self.config().schedules {
+            let known = self.calendar.0.lock().get(&schedule.name).copied();
+            if known.is_none_or(|next| next <= self.now() + lookahead) {
+                let through = self.fire_schedule(schedule, lookahead).await?;
+                self.calendar
+                    .0
+                    .lock()
+                    .extend(schedule.next_after(through).map(|next| (schedule.name.clone(), next)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn fire_schedule(&self, schedule: &Schedule, lookahead: Duration) -> Result<Time> {
+        let key = Key::new(PARTITION, format!("position {}", schedule.name));
+        let rule = format!("{} {}", schedule.cron, schedule.zone_name());
+        let mut contention = Contention::default();
+        loop {
+            let (found, now) = (self.records.get::<Position>(&key).await?, self.now());
+            let same = found
+                .as_ref()
+                .filter(|position| position.rule == rule)
+                .map(|position| position.through);
+            // What was sent ahead under the old rule must not be sent again under the new.
+            let from = same.unwrap_or_else(|| {
+                found.as_ref().map_or(now, |position| position.through.max(now))
+            });
+            let due = firings(schedule, from, now, now + lookahead);
+            if due.is_empty() && same.is_some() {
+                return Ok(from);
+            }
+            let through = due.last().map_or(from, |last| now.max(*last));
+            let timer =
+                Timer::now(now, due.iter().map(|due| job_for(schedule, *due, now)).collect());
+            let position = put(key.clone(), &Position { through, rule: rule.clone() })
+                .when(unchanged(found.as_ref()));
+            if self.records.commit(vec![position, timer.write()]).await? {
+                self.fire(timer).await;
+                return Ok(through);
+            }
+            contention.lost().await?;
+        }
+    }
+
+    /// False if `job` is a firing that must be skipped, since the last one is unfinished.
+    pub(super) async fn start_firing(&self, config: &Config, job: &Envelope) -> Result<bool> {
+        let firing = job.firing.as_ref().filter(|_| job.depth == 0);
+        let Some(schedule) =
+            firing.and_then(|firing| config.schedules.iter().find(|s| s.name == firing.schedule))
+        else {
+            return Ok(true);
+        };
+        let (key, mut contention) = (running_key(&schedule.name), Contention::default());
+        loop {
+            let found = self.records.get::<Running>(&key).await?;
+            if let Some(last) = &found {
+                if last.firing == job.id {
+                    return Ok(true);
+                }
+                if last.job.is_some() || !self.batches_are_complete(&last.batches).await? {
+                    return Ok(false);
+                }
+            }
+            let until = self.now() + schedule.overlap_timeout.0;
+            let running = Running {
+                firing: job.id.clone(),
+                job: Some(job.id.clone()),
+                batches: Vec::new(),
+                until,
+            };
+            if self
+                .records
+                .commit(vec![
+                    put(key.clone(), &running).until(until).when(unchanged(found.as_ref())),
+                ])
+                .await?
+            {
+                return Ok(true);
+            }
+            contention.lost().await?;
+        }
+    }
+
+    /// Notes that `job` has ended. A firing goes on in the batches that it opened, and in a
+    /// follow-up of its own type, which is its next page.
+    pub(super) async fn advance_firing(
+        &self,
+        job: &Envelope,
+        opened: &[NewBatch],
+        followers: &mut [Envelope],
+    ) -> Result<()> {
+        let Some(firing) =
+            job.firing.as_ref().filter(|firing| firing.id == job.id || !opened.is_empty())
+        else {
+            return Ok(());
+        };
+        let is_page = |next: &&mut Envelope| {
+            firing.id == job.id && next.job == job.job && next.unique.is_none()
+        };
+        let next_page = followers.iter_mut().find(is_page).map(|next| {
+            next.firing = Some(Firing { schedule: firing.schedule.clone(), id: next.id.clone() });
+            next.id.clone()
+        });
+        let advance = |running: Option<Running>, _| {
+            let Some(mut running) = running else { return (Change::Keep, ()) };
+            if running.job.as_ref() == Some(&job.id) {
+                running.job.clone_from(&next_page);
+            }
+            for batch in opened {
+                if running.batches.len() < MOST_BATCHES && !running.batches.contains(&batch.name) {
+                    running.batches.push(batch.name.clone());
+                }
+            }
+            let until = running.until;
+            (Change::Put(running, Some(until)), ())
+        };
+        self.records.update(&running_key(&firing.schedule), advance).await
+    }
+}

@@ -1,0 +1,90 @@
+//! The parts of the store that a plugin can reach: the cache, its steps, and a batch's results.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::records::{Change, Records, of_job, put};
+use crate::backend::{Key, Write};
+use crate::job::{Json, Shared, derived_id, json};
+use crate::limits;
+use crate::time::Time;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    value: Json,
+    expires: Time,
+}
+
+/// A partition for each entry, so that a busy namespace is no hot key.
+fn cache_key(namespace: &str, key: &str) -> Key {
+    Key::new(format!("cache/{namespace}/{}", derived_id(&[key])), "entry")
+}
+
+fn step_key(job_id: &str, key: &str) -> Key {
+    of_job(job_id, format!("step {key}"))
+}
+
+#[async_trait]
+impl Shared for Records {
+    async fn cache_get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
+        Ok(self
+            .get::<Entry>(&cache_key(namespace, key))
+            .await?
+            .map(|entry| entry.value.value.get().into()))
+    }
+
+    async fn cache_set(
+        &self,
+        namespace: &str,
+        key: &str,
+        value: Option<&str>,
+        ttl: Duration,
+    ) -> Result<()> {
+        let (key, expires) = (cache_key(namespace, key), self.now() + ttl);
+        let write = match value {
+            Some(value) => {
+                put(key, &Entry { value: serde_json::from_str(value)?, expires }).until(expires)
+            }
+            None => Write::delete(key),
+        };
+        self.write([write]).await
+    }
+
+    async fn cache_add(
+        &self,
+        namespace: &str,
+        key: &str,
+        by: i64,
+        ttl: Duration,
+    ) -> Result<Option<i64>> {
+        let add = |entry: Option<Entry>, now: Time| {
+            let Entry { value, expires } =
+                entry.unwrap_or_else(|| Entry { value: json(&0), expires: now + ttl });
+            let sum = value.get().parse().ok().and_then(|old: i64| old.checked_add(by));
+            (
+                sum.map_or(Change::Keep, |sum| {
+                    Change::Put(Entry { value: json(&sum), expires }, Some(expires))
+                }),
+                sum,
+            )
+        };
+        self.update(&cache_key(namespace, key), add).await
+    }
+
+    async fn step_result(&self, job_id: &str, key: &str) -> Result<Option<String>> {
+        Ok(self.get::<Json>(&step_key(job_id, key)).await?.map(|result| result.get().into()))
+    }
+
+    async fn keep_step(&self, job_id: &str, key: &str, result: &str) -> Result<()> {
+        let result: Json = serde_json::from_str(result)?;
+        self.write([put(step_key(job_id, key), &result).until(self.now() + limits::STEPS_KEPT)])
+            .await
+    }
+
+    async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String> {
+        super::batch::results_page(self, batch, cursor).await
+    }
+}

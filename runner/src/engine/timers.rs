@@ -1,0 +1,157 @@
+//! Jobs that wait in the store until the queue can take them.
+//!
+//! Timers sort by time, so a tick reads only those that are due. They also tie a send to a claim:
+//! the timer is committed with the claim, fired at once, and left to the tick only after a crash.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+
+use super::Engine;
+use super::records::{pack, put};
+use crate::backend::{Key, Range, Write};
+use crate::job::{Envelope, new_id};
+use crate::limits::{self, KIB};
+use crate::time::{MINUTE, Time};
+
+const SHARDS: u32 = 4;
+/// A timer holds jobs due within one minute, and all must then fit the queue's longest delay.
+const HAND_OVER: Duration = limits::QUEUE_DELAY.saturating_sub(MINUTE.saturating_mul(2));
+/// How long the tick leaves a timer to the process that set it.
+const HEAD_START: Duration = MINUTE;
+
+pub(super) struct Timer {
+    key: Key,
+    jobs: Vec<Envelope>,
+}
+
+impl Timer {
+    fn at(time: Time, jobs: Vec<Envelope>) -> Self {
+        Self {
+            key: Key::new(
+                partition(rand::random_range(0..SHARDS)),
+                format!("{} {}", time.sortable(), new_id()),
+            ),
+            jobs,
+        }
+    }
+
+    /// For the caller to commit, and then to fire.
+    pub fn now(now: Time, jobs: Vec<Envelope>) -> Self {
+        Self::at(now + HEAD_START, jobs)
+    }
+
+    pub fn write(&self) -> Write {
+        put(self.key.clone(), &self.jobs)
+    }
+}
+
+fn partition(shard: u32) -> String {
+    format!("timers/{shard}")
+}
+
+fn due_by(time: Time) -> Range {
+    Range { after: None, before: Some((time + Duration::from_millis(1)).sortable()) }
+}
+
+/// Roughly the bytes that a job takes in a record.
+pub(super) fn weight(job: &Envelope) -> usize {
+    let steps = job.chain.iter().map(|step| &step.payload);
+    let input = job.member.iter().map(|member| &member.input);
+    let extras = steps
+        .chain(input)
+        .chain([&job.previous])
+        .map(|json| json.as_ref().map_or(0, |json| json.get().len()) + limits::NAME);
+    job.payload.get().len()
+        + extras.sum::<usize>()
+        + job.finished.as_ref().map_or(0, |done| done.result.get().len())
+        + KIB
+}
+
+impl Engine {
+    pub(super) async fn set_timers(&self, mut jobs: Vec<Envelope>) -> Result<()> {
+        let listings = self.list(jobs.iter_mut());
+        let mut by_minute = BTreeMap::<i64, Vec<Envelope>>::new();
+        for job in jobs {
+            by_minute
+                .entry(job.not_before.unwrap_or_default().millis() / 60_000)
+                .or_default()
+                .push(job);
+        }
+        let timers = by_minute.into_iter().flat_map(|(minute, jobs)| {
+            let time = Time::from_millis(minute * 60_000) - HAND_OVER;
+            pack(jobs, 200, 300 * KIB, weight)
+                .into_iter()
+                .map(move |jobs| Timer::at(time, jobs).write())
+        });
+        self.records.write(listings.into_iter().chain(timers).collect::<Vec<_>>()).await
+    }
+
+    /// Sends the jobs of a timer that has just been committed. If that fails, the tick will.
+    pub(super) async fn fire(&self, timer: Timer) {
+        if let Err(error) = self.try_fire(timer).await {
+            tracing::warn!("jobs are stored, and a later tick will send them: {error:#}");
+        }
+    }
+
+    async fn try_fire(&self, Timer { key, jobs }: Timer) -> Result<()> {
+        let results = self.dispatch(jobs.clone()).await;
+        let unsent: Vec<_> = jobs
+            .into_iter()
+            .zip(&results)
+            .filter(|(_, sent)| sent.is_err())
+            .map(|(job, _)| job)
+            .collect();
+        if unsent.is_empty() {
+            self.records.write([Write::delete(key)]).await?;
+        } else if unsent.len() < results.len() {
+            self.records.write([put(key, &unsent)]).await?;
+        }
+        results.into_iter().collect()
+    }
+
+    /// Hands what is nearly due to the queue. Says whether it left some for the next tick.
+    pub(super) async fn fire_due_timers(&self) -> Result<bool> {
+        let shards = (0..SHARDS).map(|shard| self.fire_shard(partition(shard)));
+        Ok(try_join_all(shards).await?.contains(&true))
+    }
+
+    async fn fire_shard(&self, partition: String) -> Result<bool> {
+        if self.records.store.scan(&partition, &due_by(self.now()), 1).await?.is_empty() {
+            return Ok(false);
+        }
+        let Some(lease) = self.records.lease(&partition, MINUTE).await? else { return Ok(false) };
+        let fire = async {
+            let mut due = self.records.scan::<Vec<Envelope>>(&partition, due_by(self.now())).by(20);
+            while self.now() + MINUTE / 2 < lease.until {
+                let page = due.page().await?;
+                if page.is_empty() {
+                    return Ok(false);
+                }
+                let timers = page
+                    .into_iter()
+                    .map(|kept| Timer { key: Key::new(&partition, kept.sort), jobs: kept.value });
+                let fired =
+                    futures::future::join_all(timers.map(|timer| self.try_fire(timer))).await;
+                fired.into_iter().collect::<Result<()>>()?;
+            }
+            Ok(true)
+        };
+        let more = fire.await;
+        self.records.release(lease).await?;
+        more
+    }
+
+    /// Whether a timer is due, or is being fired by a process that may have died.
+    pub(super) async fn has_near_timers(&self) -> Result<bool> {
+        let near = due_by(self.now() + HEAD_START);
+        for shard in 0..SHARDS {
+            if !self.records.store.scan(&partition(shard), &near, 1).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,134 @@
+//! Sends a file's jobs so that an interrupted send can resume.
+//!
+//! Ids follow from a row's position, and a checkpoint says how far the send has come. After a
+//! crash a few jobs may be sent again, with the same ids, so a batch counts each row once.
+
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use super::enqueue::persistently;
+use super::records::{put, unchanged};
+use crate::backend::{Condition, Key, Write};
+use crate::job::{Envelope, Membership, NewBatch, new_id};
+use crate::time::DAY;
+
+pub struct UploadPlan {
+    /// The same for the same file and options.
+    pub fingerprint: String,
+    pub batch: Option<NewBatch>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Checkpoint {
+    stem: String,
+    batch: Option<String>,
+    jobs: u64,
+    rows: u64,
+}
+
+pub struct Upload<'a> {
+    engine: &'a Engine,
+    key: Key,
+    at: Checkpoint,
+}
+
+impl Engine {
+    /// Starts a send, or takes up one that was interrupted. The outer error says that the store
+    /// stayed out of reach, and the inner one that the send is refused.
+    pub async fn upload(
+        &self,
+        UploadPlan { fingerprint, batch }: UploadPlan,
+    ) -> Result<Result<Upload<'_>>> {
+        let key = Key::new("uploads", fingerprint);
+        let at = Checkpoint {
+            stem: new_id(),
+            batch: batch.as_ref().map(|batch| batch.name.clone()),
+            jobs: 0,
+            rows: 0,
+        };
+        let fresh = Upload { engine: self, key: key.clone(), at };
+        let writes = [
+            Some(fresh.checkpoint().when(Condition::Absent)),
+            batch.map(|batch| self.new_batch(batch)),
+        ];
+        let writes: Vec<_> = writes.into_iter().flatten().collect();
+        if persistently(|| self.records.commit(writes.clone())).await? {
+            return Ok(Ok(fresh));
+        }
+        let name = fresh.at.batch.unwrap_or_default();
+        let taken = || {
+            anyhow!(
+                "a batch named {name} exists; choose another name, or remove it with `jobwick batch forget {name}`"
+            )
+        };
+        Ok(self
+            .records
+            .get(&key)
+            .await?
+            .map(|found| Upload { engine: self, key, at: found.value })
+            .ok_or_else(taken))
+    }
+}
+
+impl Upload<'_> {
+    /// How many jobs have been sent, by this process or an earlier one.
+    pub fn jobs(&self) -> u64 {
+        self.at.jobs
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.at.rows
+    }
+
+    fn checkpoint(&self) -> Write {
+        put(self.key.clone(), &self.at).until(self.engine.now() + 14 * DAY)
+    }
+
+    /// Sends the next jobs, each with the number of rows that it carries. After an error,
+    /// [`Upload::jobs`] says how many are certainly sent.
+    pub async fn send(&mut self, jobs: Vec<(Envelope, u32)>) -> Result<()> {
+        let rows: Vec<u64> = jobs.iter().map(|(_, rows)| u64::from(*rows)).collect();
+        let named = jobs.into_iter().zip(self.at.jobs..).map(|((job, rows), index)| Envelope {
+            id: format!("{}-{:07}", self.at.stem, index + 1),
+            member: self.at.batch.as_ref().map(|batch| Membership::of_file(batch, index, rows)),
+            ..job
+        });
+        let results = self.engine.send_many(named.collect()).await;
+        let sent = results.iter().take_while(|result| result.is_ok()).count();
+        if sent > 0 {
+            self.advance(sent as u64, rows[..sent].iter().sum()).await?;
+        }
+        results.into_iter().try_for_each(|result| result.map(drop))
+    }
+
+    async fn advance(&mut self, jobs: u64, rows: u64) -> Result<()> {
+        let (records, before) = (&self.engine.records, self.at.clone());
+        (self.at.jobs, self.at.rows) = (before.jobs + jobs, before.rows + rows);
+        let joined = self.at.batch.as_ref().map(|batch| Engine::members_joined(batch, jobs, rows));
+        let save = || async {
+            let found = records.get::<Checkpoint>(&self.key).await?;
+            // A commit whose answer was lost may have been made.
+            if found.as_ref().is_none_or(|found| found.value != before) {
+                return Ok(found.is_some_and(|found| found.value == self.at));
+            }
+            let writes = [Some(self.checkpoint().when(unchanged(found.as_ref()))), joined.clone()];
+            records.commit(writes.into_iter().flatten().collect()).await
+        };
+        let saved = persistently(save).await;
+        if !matches!(saved, Ok(true)) {
+            self.at = before;
+        }
+        ensure!(saved?, "another process is sending the same file");
+        Ok(())
+    }
+
+    /// Seals the batch, and returns its name.
+    pub async fn finish(self) -> Result<Option<String>> {
+        if let Some(batch) = &self.at.batch {
+            persistently(|| self.engine.seal_batch(batch)).await?;
+        }
+        persistently(|| self.engine.records.write([Write::delete(self.key.clone())])).await?;
+        Ok(self.at.batch)
+    }
+}

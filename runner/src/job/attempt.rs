@@ -1,0 +1,175 @@
+//! What the engine gives a sandbox, and what it gets back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Envelope, Fault, Json};
+use crate::config::JobType;
+use crate::time::Time;
+
+#[async_trait]
+pub trait Sandbox: Send + Sync + 'static {
+    /// Runs one attempt in a fresh instance. Nothing of it is still running afterwards.
+    async fn run(&self, invocation: Invocation) -> Report;
+}
+
+pub struct Invocation {
+    pub job: Arc<JobType>,
+    pub envelope: Arc<Envelope>,
+    /// The job type's timeout, or less if a deadline is nearer.
+    pub timeout: Duration,
+    pub shared: Arc<dyn Shared>,
+}
+
+/// The parts of the store that a plugin can reach.
+#[async_trait]
+pub trait Shared: Send + Sync + 'static {
+    async fn cache_get(&self, namespace: &str, key: &str) -> Result<Option<String>>;
+    /// `None` deletes.
+    async fn cache_set(
+        &self,
+        namespace: &str,
+        key: &str,
+        value: Option<&str>,
+        ttl: Duration,
+    ) -> Result<()>;
+    /// `None` if the entry is not a whole number, or would overflow.
+    async fn cache_add(
+        &self,
+        namespace: &str,
+        key: &str,
+        by: i64,
+        ttl: Duration,
+    ) -> Result<Option<i64>>;
+    async fn step_result(&self, job_id: &str, key: &str) -> Result<Option<String>>;
+    async fn keep_step(&self, job_id: &str, key: &str, result: &str) -> Result<()>;
+    /// JSON: `members` and `next`.
+    async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String>;
+}
+
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    Ok(Json),
+    Retry { error: Fault, after: Option<Duration> },
+    Permanent(Fault),
+    Snooze(Duration),
+}
+
+impl Outcome {
+    pub fn retry(error: Fault) -> Self {
+        Self::Retry { error, after: None }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Ok(_) => "ok",
+            Self::Retry { .. } => "retry",
+            Self::Permanent(_) => "permanent",
+            Self::Snooze(_) => "snooze",
+        }
+    }
+
+    pub fn error(&self) -> Option<&Fault> {
+        match self {
+            Self::Retry { error, .. } | Self::Permanent(error) => Some(error),
+            Self::Ok(_) | Self::Snooze(_) => None,
+        }
+    }
+}
+
+/// Errors, logs and the recording hold no secret.
+#[derive(Debug, Clone)]
+pub struct Report {
+    pub outcome: Outcome,
+    pub usage: Usage,
+    pub logs: Vec<LogLine>,
+    /// The SHA-256 of the plugin's file.
+    pub plugin: Arc<str>,
+    pub effects: Effects,
+    pub contacts: Vec<Contact>,
+    /// The host's calls and answers, if the attempt failed.
+    pub recording: Option<Json>,
+}
+
+impl From<Outcome> for Report {
+    fn from(outcome: Outcome) -> Self {
+        let (usage, logs, plugin, effects, contacts) = Default::default();
+        Self { outcome, usage, logs, plugin, effects, contacts, recording: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub fuel: u64,
+    /// The peak, in bytes.
+    pub memory: usize,
+    pub millis: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub level: Level,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What an attempt wants done. None of it happens unless the attempt succeeds.
+#[derive(Debug, Clone, Default)]
+pub struct Effects {
+    pub opened: Vec<NewBatch>,
+    pub follow_ups: Vec<FollowUp>,
+    pub sealed: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct FollowUp {
+    pub envelope: Envelope,
+    /// Counted from the parent's success.
+    pub delay: Option<Duration>,
+    pub at: Option<Time>,
+}
+
+#[derive(Debug, Clone)]
+pub struct NewBatch {
+    pub name: String,
+    pub then: Option<String>,
+    pub data: Option<Json>,
+}
+
+/// How a dependency answered an attempt's last call to it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Contact {
+    pub dependency: String,
+    pub health: Health,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Health {
+    /// It answered, even if only to refuse a bad request.
+    Up,
+    Down {
+        retry_after: Option<Duration>,
+    },
+}
+
+impl Health {
+    pub const DOWN: Self = Self::Down { retry_after: None };
+}

@@ -1,0 +1,96 @@
+//! The words that every layer shares: a job's envelope, and how an attempt can end.
+
+mod attempt;
+mod envelope;
+mod fault;
+mod foreign;
+mod php;
+
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+pub use attempt::{
+    Contact, Effects, FollowUp, Health, Invocation, Level, LogLine, NewBatch, Outcome, Report,
+    Sandbox, Shared, Usage,
+};
+pub use envelope::{Envelope, Failure, Finished, Firing, Membership, Step, VERSION};
+pub use fault::{Fault, Kind};
+pub use foreign::read_message;
+
+use crate::limits;
+
+/// JSON kept as it was written, so that no digit of a large number is lost.
+pub type Json = Box<RawValue>;
+
+pub fn json(value: &impl serde::Serialize) -> Json {
+    serde_json::value::to_raw_value(value).expect("our own types serialise")
+}
+
+/// Checks `text`, and puts it on one line, where it can sit inside a line of JSON.
+pub fn parse_json(text: &str) -> serde_json::Result<Json> {
+    let checked: Json = serde_json::from_str(text)?;
+    if !checked.get().contains(['\n', '\r']) {
+        return Ok(checked);
+    }
+    // Inside JSON, a raw line break can only be white space between tokens.
+    RawValue::from_string(checked.get().split(['\n', '\r']).map(str::trim_start).collect())
+}
+
+/// Indented for people, unless reading it as a value would round a number in it.
+pub fn pretty(json: &str) -> String {
+    let spaceless = |text: &str| text.replace(char::is_whitespace, "");
+    let indented =
+        serde_json::from_str::<serde_json::Value>(json).map(|value| format!("{value:#}"));
+    indented
+        .ok()
+        .filter(|indented| spaceless(indented) == spaceless(json))
+        .unwrap_or_else(|| json.into())
+}
+
+pub fn empty_payload() -> Json {
+    json(&serde_json::Map::new())
+}
+
+/// A new id. Ids sort by the time that they were made.
+pub fn new_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
+}
+
+/// The id that these parts always give, so that work done twice has one identity.
+pub fn derived_id(parts: &[&str]) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    hex::encode(&hash.finalize()[..16])
+}
+
+/// The rule for names of job types, queues, channels and schedules.
+pub fn check_name(name: &str) -> Result<(), String> {
+    check_word(name, limits::NAME)
+}
+
+/// The rule for batch names, which may carry a suffix.
+pub fn check_batch_name(name: &str) -> Result<(), String> {
+    check_word(name, limits::ID)
+}
+
+fn check_word(name: &str, longest: usize) -> Result<(), String> {
+    let legal = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+    if (1..=longest).contains(&name.len()) && name.chars().all(legal) {
+        return Ok(());
+    }
+    let name = limits::shorten(name, limits::ID);
+    Err(format!(
+        "{name:?} is not a valid name: use 1 to {longest} letters, digits, `-`, `_`, `.` or `:`"
+    ))
+}
+
+/// "; did you mean `x`?" for the nearest of `known`, if one is near.
+pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let wrong = limits::shorten(&wrong.to_lowercase(), limits::ID);
+    let scored = known.into_iter().map(|k| (strsim::jaro_winkler(&wrong, &k.to_lowercase()), k));
+    let best = scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.map(|(_, name)| format!("; did you mean `{name}`?")).unwrap_or_default()
+}

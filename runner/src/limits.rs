@@ -1,0 +1,69 @@
+//! Every fixed limit of size, count and time. `docs/limits.md` explains them to users.
+
+use std::time::Duration;
+
+use crate::time::{DAY, HOUR};
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// SQS's largest message, and the largest sum of one batch.
+pub const MESSAGE: usize = MIB;
+/// What `send` leaves free for the fields that a retry or a dead letter adds.
+pub const SPARE: usize = 16 * KIB;
+pub const JOB: usize = MESSAGE - SPARE;
+pub const RESULT: usize = JOB;
+pub const NAME: usize = 64;
+pub const ID: usize = 128;
+pub const KEY: usize = 512;
+pub const CHANNELS: usize = 20;
+pub const COLUMNS: usize = 2000;
+pub const NESTING: usize = 64;
+pub const CONCURRENCY: usize = 10_000;
+pub const CHAIN: usize = 1000;
+pub const ERROR_MESSAGE: usize = 2 * KIB;
+pub const DELAY: Duration = DAY.saturating_mul(3660);
+
+/// SQS's longest delay.
+pub const QUEUE_DELAY: Duration = Duration::from_mins(15);
+/// SQS refuses to hide a message past 12 hours from its receive; this leaves a margin.
+pub const HIDING: Duration = HOUR.saturating_mul(11);
+pub const RETENTION: Duration = DAY.saturating_mul(13);
+pub const DLQ_RETENTION: Duration = DAY.saturating_mul(14);
+/// How far the queue's own redrive sits above the largest `attempts`.
+pub const SPARE_RECEIVES: u32 = 20;
+pub const MOST_RECEIVES: u32 = 1000;
+
+pub const PLUGIN_FILE: usize = 128 * MIB;
+pub const CONFIG_FILE: usize = 4 * MIB;
+pub const WASM_STACK: usize = 512 * KIB;
+pub const MEMORIES: u32 = 4;
+pub const TABLES: u32 = 8;
+pub const TABLE_ELEMENTS: usize = 100_000;
+/// An attempt keeps this much of the start of its log, and as much of the end.
+pub const LOG_KEPT: usize = 16 * KIB;
+pub const LOG_LINE: usize = 8 * KIB;
+/// Past this much output an attempt fails.
+pub const LOG_FLOOD: usize = 64 * MIB;
+pub const RANDOM: usize = MIB;
+pub const FOLLOW_UP_BYTES: usize = 32 * MIB;
+pub const HOST_CALL: usize = 32 * MIB;
+pub const REDIRECTS: usize = 10;
+pub const RECORDING: usize = MIB;
+
+pub const RECORDINGS_KEPT: Duration = DAY.saturating_mul(14);
+pub const STEPS_KEPT: Duration = DAY.saturating_mul(30);
+/// From a batch's completion.
+pub const BATCHES_KEPT: Duration = DAY.saturating_mul(30);
+
+/// Cuts `text` to at most `most` bytes, and marks the cut.
+pub fn shorten(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(most.saturating_sub('…'.len_utf8()))])
+}
+
+pub fn bytes(count: usize) -> impl std::fmt::Display {
+    bytesize::ByteSize(count as u64)
+}

@@ -1,0 +1,220 @@
+//! One attempt: a fresh store, every limit set before any code runs, and a name for how it ended.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rand::rngs::ChaCha12Rng;
+use serde::Deserialize;
+use wasmtime::{Store, Trap, WasmBacktrace};
+
+use super::bindings::{self, PluginPre};
+use super::host::{Live, Pending};
+use super::limiter::Limiter;
+use super::log::Log;
+use super::tape::{Diverged, Tape};
+use super::wasi::Wasi;
+use super::{Entry, Outside, replay};
+use crate::config::{Config, JobType, Size};
+use crate::job::{self, Envelope, Fault, Invocation, Kind, Outcome, Report, Usage};
+use crate::limits::{self, MIB};
+use crate::time::{Period, Time};
+
+/// About a tenth of a millisecond of work. The timeout can only strike at a yield.
+const YIELD_FUEL: u64 = 1_000_000;
+
+/// All that the host knows while a plugin runs.
+pub(super) struct Attempt {
+    pub job: Arc<JobType>,
+    pub envelope: Arc<Envelope>,
+    pub config: Arc<Config>,
+    /// Absent in a replay.
+    pub live: Option<Live>,
+    pub tape: Tape,
+    pub dice: Option<Box<ChaCha12Rng>>,
+    pub log: Arc<Mutex<Log>>,
+    pub pending: Pending,
+    pub panic: Option<String>,
+    pub wasi: Option<Box<Wasi>>,
+    limiter: Limiter,
+}
+
+pub(super) struct Ended {
+    pub attempt: Attempt,
+    pub outcome: Result<Outcome, Diverged>,
+    pub usage: Usage,
+    pub began: Instant,
+}
+
+impl Attempt {
+    pub fn new(
+        job: Arc<JobType>,
+        envelope: Arc<Envelope>,
+        config: Arc<Config>,
+        tape: Tape,
+    ) -> Self {
+        let limiter = Limiter::new(job.memory.0);
+        let (live, dice, log, pending, panic, wasi) = Default::default();
+        Self { job, envelope, config, live, tape, dice, log, pending, panic, wasi, limiter }
+    }
+
+    fn into_store(self, plugin: &PluginPre<Self>) -> Store<Self> {
+        let fuel = self.job.fuel;
+        let mut store = Store::new(plugin.engine(), self);
+        store.limiter(|attempt| &mut attempt.limiter);
+        store.set_hostcall_fuel(limits::HOST_CALL);
+        store.set_max_component_handles(10_000);
+        store.set_fuel(fuel).expect("the engine meters fuel");
+        store.fuel_async_yield_interval(Some(YIELD_FUEL)).expect("the engine meters fuel");
+        store
+    }
+
+    pub async fn execute(self, entry: &Entry, timeout: Duration) -> Ended {
+        let (began, envelope, fuel) = (Instant::now(), self.envelope.clone(), self.job.fuel);
+        let mut store = self.into_store(&entry.plugin.ready);
+        let call = async {
+            let instance = entry.plugin.ready.instantiate_async(&mut store).await?;
+            instance.call_run(&mut store, &entry.handler, envelope.payload.get()).await
+        };
+        let returned = tokio::time::timeout(timeout, call).await;
+        let returned = returned.unwrap_or_else(|_| Err(Fault::new(Kind::Timeout, "").into()));
+
+        let fuel = fuel - store.get_fuel().unwrap_or(0);
+        let attempt = store.into_data();
+        let mut outcome = match returned {
+            Ok(returned) => Ok(read_outcome(returned)),
+            Err(error) => match error.downcast::<Diverged>() {
+                Ok(diverged) => Err(diverged),
+                Err(error) => Ok(Outcome::retry(attempt.explain(&error, timeout))),
+            },
+        };
+        if let Ok(Outcome::Retry { error, .. } | Outcome::Permanent(error)) = &mut outcome {
+            error.message = attempt.config.secrets.shorten(&error.message, limits::ERROR_MESSAGE);
+        }
+        let millis = began.elapsed().as_micros() as f64 / 1000.0;
+        Ended {
+            usage: Usage { fuel, memory: attempt.limiter.used, millis },
+            attempt,
+            outcome,
+            began,
+        }
+    }
+
+    fn explain(&self, error: &wasmtime::Error, timeout: Duration) -> Fault {
+        if let Some(fault) = error.downcast_ref::<Fault>() {
+            if fault.kind == Kind::Timeout {
+                let limit = Period::rounded(timeout);
+                return Fault::new(
+                    Kind::Timeout,
+                    format!("the job ran for more than {limit}; raise `timeout`"),
+                );
+            }
+            return fault.clone();
+        }
+        let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+        let place = frames.first().and_then(|frame| frame.func_name());
+        let place = place.map(|name| format!(" in {name}")).unwrap_or_default();
+        match (error.downcast_ref::<Trap>(), &self.panic) {
+            (Some(Trap::OutOfFuel), _) => Fault::new(
+                Kind::Fuel,
+                format!("the job used all its {} fuel; raise `fuel`", self.job.fuel),
+            ),
+            (_, Some(panic)) => Fault::new(Kind::Panic, panic),
+            // Compilers keep a second stack in memory, and running off it reads as a bad address.
+            (Some(trap), _) if *trap == Trap::StackOverflow || is_recursion(trap, frames) => {
+                Fault::new(Kind::Stack, format!("the call stack overflowed{place}"))
+            }
+            _ => Fault::new(Kind::Trap, format!("{}{place}", error.root_cause())),
+        }
+    }
+}
+
+fn is_recursion(trap: &Trap, frames: &[wasmtime::FrameInfo]) -> bool {
+    let repeats = |frame: &wasmtime::FrameInfo| {
+        frames.iter().filter(|f| f.func_index() == frame.func_index()).count()
+    };
+    *trap == Trap::MemoryOutOfBounds && frames.iter().any(|frame| repeats(frame) >= 4)
+}
+
+/// Nothing that a plugin returns is taken on trust.
+fn read_outcome(returned: bindings::Outcome) -> Outcome {
+    #[derive(Deserialize)]
+    struct Details {
+        message: String,
+        kind: Option<String>,
+        after_ms: Option<u64>,
+    }
+    let wait = |millis| Duration::from_millis(millis).min(limits::DELAY);
+    let details = |text: String, usual| {
+        let details = serde_json::from_str(&text).unwrap_or(Details {
+            message: text,
+            kind: None,
+            after_ms: None,
+        });
+        // A plugin may pass on what a host call told it, and claim no other kind.
+        let passed = |kind: &Kind| matches!(kind, Kind::Denied | Kind::ResponseSize);
+        let kind = details.kind.and_then(|kind| kind.parse().ok()).filter(passed);
+        (Fault::new(kind.unwrap_or(usual), details.message), details.after_ms.map(wait))
+    };
+    match returned {
+        bindings::Outcome::Ok(result) if result.len() > limits::RESULT => {
+            let message =
+                format!("the result is {} bytes; the limit is {}", result.len(), limits::RESULT);
+            Outcome::Permanent(Fault::new(Kind::ResultSize, message))
+        }
+        bindings::Outcome::Ok(result) => job::parse_json(&result).map_or_else(
+            |error| {
+                Outcome::Permanent(Fault::new(
+                    Kind::Permanent,
+                    format!("the result is not JSON: {error}"),
+                ))
+            },
+            Outcome::Ok,
+        ),
+        bindings::Outcome::Retry(text) => {
+            let (error, after) = details(text, Kind::Error);
+            Outcome::Retry { error, after }
+        }
+        bindings::Outcome::Permanent(text) => Outcome::Permanent(details(text, Kind::Permanent).0),
+        bindings::Outcome::Snooze(millis) => Outcome::Snooze(wait(millis)),
+    }
+}
+
+pub(super) async fn run_live(
+    entry: &Entry,
+    outside: &Arc<Outside>,
+    invocation: Invocation,
+) -> Report {
+    let Invocation { job, envelope, timeout, shared } = invocation;
+    let tape = Tape::live(job.record, outside.clock.clone());
+    let mut attempt = Attempt::new(job, envelope, outside.config.clone(), tape);
+    attempt.live = Some(Live::new(outside.clone(), shared));
+
+    let Ended { mut attempt, outcome, usage, began } = attempt.execute(entry, timeout).await;
+    let outcome =
+        outcome.unwrap_or_else(|Diverged(why)| Outcome::retry(Fault::new(Kind::Trap, why)));
+    let mut report = Report { usage, plugin: entry.plugin.hash.clone(), ..outcome.into() };
+    if let Some(live) = attempt.live.take() {
+        report.contacts = live.end().await;
+    }
+    report.logs = std::mem::take(&mut *attempt.log.lock()).finish(&attempt.config.secrets);
+    match report.outcome {
+        Outcome::Ok(_) => report.effects = attempt.pending.effects,
+        Outcome::Snooze(_) => {}
+        _ => Box::pin(replay::record(entry, attempt, began, &mut report)).await,
+    }
+    report
+}
+
+/// Asks a plugin for its handlers. It gets no host call, and limits of its own.
+pub(super) async fn describe(plugin: &PluginPre<Attempt>) -> anyhow::Result<String> {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let job = JobType { memory: Size(1024 * MIB), fuel: 5_000_000_000, ..JobType::default() };
+    let envelope = Envelope::with_id(String::new(), "", job::empty_payload(), Time::default());
+    let attempt = Attempt::new(job.into(), envelope.into(), Arc::default(), Tape::replay(None));
+    let mut store = attempt.into_store(plugin);
+    let call =
+        async { plugin.instantiate_async(&mut store).await?.call_describe(&mut store).await };
+    let described = tokio::time::timeout(PATIENCE, call).await?;
+    Ok(described.map_err(|error| store.data().explain(&error, PATIENCE))?)
+}

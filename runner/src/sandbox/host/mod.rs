@@ -1,0 +1,117 @@
+//! The host's side of the WIT, a file for each capability.
+//!
+//! Every call that reaches the outside goes through the tape, and checks its grant inside the
+//! part that a replay skips, so that a refusal is recorded like any other answer.
+
+mod batch;
+mod cache;
+mod http;
+mod job;
+mod mail;
+mod once;
+mod secrets;
+mod sql;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub(super) use job::Pending;
+
+use super::Outside;
+use super::attempt::Attempt;
+use super::bindings::jobwick::plugin::{self as wit, types::Failure};
+use crate::job::{Contact, Fault, Health, Kind, Shared};
+use crate::limits;
+use crate::outbound::Trouble;
+use crate::outbound::sql::Session;
+
+/// The outer error traps the plugin; the inner one is its to handle.
+type Answer<T> = wasmtime::Result<Result<T, Failure>>;
+
+impl wit::types::Host for Attempt {}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { kind: fault.kind.to_string(), message: fault.message }
+    }
+}
+
+/// An attempt's connections to the outside.
+pub(super) struct Live {
+    outside: Arc<Outside>,
+    shared: Arc<dyn Shared>,
+    sessions: HashMap<String, Session>,
+    contacts: Contacts,
+}
+
+impl Live {
+    pub fn new(outside: Arc<Outside>, shared: Arc<dyn Shared>) -> Self {
+        Self { outside, shared, sessions: HashMap::new(), contacts: Contacts::default() }
+    }
+
+    /// Rolls back what the plugin left open.
+    pub async fn end(self) -> Vec<Contact> {
+        for session in self.sessions.into_values() {
+            Box::pin(session.end()).await;
+        }
+        self.contacts.0
+    }
+}
+
+fn live(live: &mut Option<Live>) -> &mut Live {
+    live.as_mut().expect("only a live tape makes calls")
+}
+
+#[derive(Default)]
+struct Contacts(Vec<Contact>);
+
+impl Contacts {
+    /// `None` marks a call's start. If no answer follows, the dependency counts as down, unless
+    /// it has answered this attempt before: then the job merely ran out of time.
+    fn note(&mut self, dependency: String, health: Option<Health>) {
+        match self.0.iter_mut().find(|contact| contact.dependency == dependency) {
+            Some(contact) => contact.health = health.unwrap_or(contact.health),
+            None => self.0.push(Contact { dependency, health: health.unwrap_or(Health::DOWN) }),
+        }
+    }
+
+    fn observe<T>(&mut self, dependency: String, result: Result<T, Trouble>) -> Result<T, Fault> {
+        match result.as_ref().map_or_else(|trouble| trouble.health, |_| Some(Health::Up)) {
+            Some(health) => self.note(dependency, Some(health)),
+            None => self.0.retain(|contact| contact.dependency != dependency),
+        }
+        result.map_err(|trouble| trouble.fault)
+    }
+}
+
+/// A call that no retry would mend.
+fn misuse(message: impl std::fmt::Display) -> Fault {
+    Fault::new(Kind::Permanent, message)
+}
+
+fn store_down(error: anyhow::Error) -> Fault {
+    Fault::new(Kind::Error, format!("the store is unavailable: {error:#}"))
+}
+
+fn options<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, Fault> {
+    serde_json::from_str(json)
+        .map_err(|error| misuse(format!("the call's options are not valid: {error}")))
+}
+
+/// The limits that cache entries and steps share.
+fn check_entry(key: &str, value: Option<&str>) -> Result<(), Fault> {
+    if !(1..=limits::KEY).contains(&key.len()) {
+        return Err(misuse(format!("a key must have 1 to {} bytes", limits::KEY)));
+    }
+    match value {
+        Some(value) if value.len() > limits::RESULT => Err(misuse(format!(
+            "the value is {} bytes; the limit is {}",
+            value.len(),
+            limits::RESULT
+        ))),
+        Some(value) => {
+            serde_json::from_str::<serde::de::IgnoredAny>(value).map(drop).map_err(misuse)
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,82 @@
+//! Runs plugins on wasmtime: a fresh instance for every attempt, with nothing but its grants.
+
+mod attempt;
+mod host;
+mod limiter;
+mod log;
+mod mask;
+mod plugin;
+mod recording;
+mod replay;
+mod runtime;
+mod tape;
+mod wasi;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use plugin::{Handler, Plugin};
+pub use recording::{Call, Portable, Recording};
+pub use replay::{Replayed, Verdict};
+pub use runtime::{Architecture, Runtime};
+
+use crate::backend::aws::Aws;
+use crate::config::Config;
+use crate::job::{Fault, Invocation, Kind, Outcome, Report, Sandbox};
+use crate::outbound::{http::Http, mail::Mailer, sql::Databases};
+use crate::time::Clock;
+
+#[allow(unsafe_code)]
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        world: "plugin",
+        imports: { default: async | trappable },
+        exports: { default: async },
+    });
+}
+
+/// A plugin, and which of its handlers a job type runs.
+#[derive(Clone)]
+pub struct Entry {
+    pub plugin: Arc<Plugin>,
+    pub handler: String,
+}
+
+/// What lies beyond the sandbox.
+pub struct Outside {
+    config: Arc<Config>,
+    clock: Arc<dyn Clock>,
+    http: Http,
+    databases: Databases,
+    mailer: Mailer,
+}
+
+impl Outside {
+    pub fn new(config: Arc<Config>, clock: Arc<dyn Clock>, aws: Aws) -> Arc<Self> {
+        let (databases, mailer) = (Databases::new(&config), Mailer::new(&config, aws));
+        Arc::new(Self { config, clock, http: Http::default(), databases, mailer })
+    }
+}
+
+pub struct Wasm {
+    /// By job type.
+    pub entries: HashMap<String, Entry>,
+    pub outside: Arc<Outside>,
+}
+
+#[async_trait]
+impl Sandbox for Wasm {
+    async fn run(&self, invocation: Invocation) -> Report {
+        let Some(entry) = self.entries.get(&invocation.job.name) else {
+            return Outcome::retry(Fault::new(
+                Kind::UnknownJob,
+                "this process has not loaded the job's plugin",
+            ))
+            .into();
+        };
+        attempt::run_live(entry, &self.outside, invocation).await
+    }
+}

@@ -1,0 +1,159 @@
+//! Loads a plugin, and refuses with the reason a file that could not run.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use wasmtime::component::Component;
+
+use super::attempt::{self, Attempt};
+use super::bindings::PluginPre;
+use super::{Entry, Runtime};
+use crate::config::JobType;
+use crate::job::did_you_mean;
+use crate::limits;
+
+const HOW_TO_BUILD: &str = "build it with `jobwick build`, or as a cdylib for \
+    wasm32-unknown-unknown that calls `jobwick_sdk::export!`";
+
+pub struct Plugin {
+    pub(super) ready: PluginPre<Attempt>,
+    /// The SHA-256 of the file.
+    pub hash: Arc<str>,
+    pub handlers: Vec<Handler>,
+    pub imports: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Handler {
+    pub name: String,
+    /// A JSON Schema for the payload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<serde_json::Value>,
+}
+
+/// A core module that was built with the SDK carries what is needed to make a component of it.
+pub(super) fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
+    match wasm {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(wasm.into()),
+        [0, b'a', b's', b'm', ..] => {
+            let encoder = wit_component::ComponentEncoder::default().validate(true).module(wasm);
+            encoder.and_then(|mut encoder| encoder.encode()).map(Cow::Owned).map_err(|error| {
+                let advice = match format!("{error:#}") {
+                    text if text.contains("wasi_snapshot_preview1") => {
+                        "it was built for WASI preview 1: build it for wasm32-unknown-unknown or wasm32-wasip2"
+                    }
+                    text if text.contains("__wbindgen") => {
+                        "a dependency expects a browser, through wasm-bindgen: turn off its `js` or `wasm-bindgen` feature, and take time, randomness and HTTP from the context"
+                    }
+                    text if text.contains("import") => "it needs an import that Jobwick lacks",
+                    _ => "it is damaged or incomplete: build it again",
+                };
+                anyhow!("{advice} ({})", limits::shorten(&format!("{error:#}"), 400))
+            })
+        }
+        _ => bail!("it is not a WebAssembly file: {HOW_TO_BUILD}"),
+    }
+}
+
+impl Plugin {
+    pub fn read(path: &Path) -> Result<Vec<u8>> {
+        let mut wasm = Vec::new();
+        let file = std::fs::File::open(path).map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => {
+                anyhow!("the file does not exist; build it, or correct the path")
+            }
+            _ => error.into(),
+        })?;
+        file.take(limits::PLUGIN_FILE as u64 + 1).read_to_end(&mut wasm)?;
+        ensure!(
+            wasm.len() <= limits::PLUGIN_FILE,
+            "it is larger than {}",
+            limits::bytes(limits::PLUGIN_FILE)
+        );
+        Ok(wasm)
+    }
+
+    pub fn hash(wasm: &[u8]) -> String {
+        hex::encode(Sha256::digest(wasm))
+    }
+
+    pub async fn load(runtime: &Runtime, path: &Path) -> Result<Arc<Self>> {
+        let (engine, file) = (runtime.engine.clone(), path.to_owned());
+        let load = async {
+            let compile = tokio::task::spawn_blocking(move || {
+                let wasm = Self::read(&file)?;
+                anyhow::Ok((
+                    Component::from_binary(&engine, &as_component(&wasm)?)?,
+                    Self::hash(&wasm),
+                ))
+            });
+            let (component, hash) = compile.await??;
+            Self::link(runtime, &component, hash).await
+        };
+        load.await.with_context(|| format!("cannot load {}", path.display()))
+    }
+
+    /// `path` must lie in the bundle that this process was started from.
+    #[allow(unsafe_code)]
+    pub async fn load_precompiled(
+        runtime: &Runtime,
+        path: &Path,
+        hash: String,
+    ) -> Result<Arc<Self>> {
+        // SAFETY: whoever can write the bundle can replace the runner itself. Wasmtime refuses
+        // code from another version, or for features that this processor lacks.
+        let component = unsafe { Component::deserialize_file(&runtime.engine, path) }?;
+        Self::link(runtime, &component, hash).await
+    }
+
+    async fn link(runtime: &Runtime, component: &Component, hash: String) -> Result<Arc<Self>> {
+        #[derive(Deserialize)]
+        struct Description {
+            handlers: Vec<Handler>,
+        }
+        let linked = runtime.linker.instantiate_pre(component).map_err(|error| {
+            anyhow!("it needs an import that this Jobwick lacks; upgrade Jobwick, or build without it ({error:#})")
+        })?;
+        let ready = PluginPre::new(linked)
+            .map_err(|_| anyhow!("it is not a Jobwick plugin: {HOW_TO_BUILD}"))?;
+        let described =
+            attempt::describe(&ready).await.context("it failed to list its handlers")?;
+        let Description { handlers } =
+            serde_json::from_str(&described).context("its `describe` is not valid")?;
+        ensure!(!handlers.is_empty(), "it has no handler");
+        let shape = component.component_type();
+        let imports = shape.imports(&runtime.engine).map(|(name, _)| name.to_owned()).collect();
+        Ok(Arc::new(Self { ready, hash: hash.into(), handlers, imports }))
+    }
+
+    /// The handler that `job` runs.
+    pub fn entry(self: &Arc<Self>, job: &JobType) -> Result<Entry> {
+        let wanted = job.handler.as_ref().unwrap_or(&job.name);
+        let plain = |name: &str| name.replace(['-', '_'], "").to_lowercase();
+        let named = self.handlers.iter().find(|handler| handler.name == *wanted);
+        let named = named
+            .or_else(|| self.handlers.iter().find(|handler| plain(&handler.name) == plain(wanted)));
+        let only =
+            self.handlers.first().filter(|_| self.handlers.len() == 1 && job.handler.is_none());
+        let Some(handler) = named.or(only) else {
+            let names: Vec<_> = self.handlers.iter().map(|handler| &*handler.name).collect();
+            let hint = did_you_mean(wanted, names.iter().copied());
+            bail!(
+                "the plugin has no handler `{wanted}`: set `handler` to one of {}{hint}",
+                names.join(", ")
+            );
+        };
+        Ok(Entry { plugin: self.clone(), handler: handler.name.clone() })
+    }
+}
+
+impl Entry {
+    pub fn schema(&self) -> Option<&serde_json::Value> {
+        self.plugin.handlers.iter().find(|handler| handler.name == self.handler)?.schema.as_ref()
+    }
+}

@@ -1,0 +1,114 @@
+//! The wasmtime engine and linker. One place holds every setting that compiled code depends on.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use wasmtime::component::{HasSelf, Linker};
+use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
+
+use super::attempt::Attempt;
+use super::bindings;
+use crate::limits::{self, KIB, MIB};
+
+#[derive(Clone)]
+pub struct Runtime {
+    pub(super) engine: Engine,
+    pub(super) linker: Arc<Linker<Attempt>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Architecture {
+    #[value(name = "x86_64")]
+    X86_64,
+    Arm64,
+}
+
+impl Architecture {
+    pub fn target(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64-unknown-linux-gnu",
+            Self::Arm64 => "aarch64-unknown-linux-gnu",
+        }
+    }
+
+    /// The oldest processor that precompiled code runs on.
+    pub fn baseline(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86-64-v2",
+            Self::Arm64 => "Armv8.0",
+        }
+    }
+}
+
+fn settings() -> Config {
+    let mut config = Config::new();
+    config.consume_fuel(true).max_wasm_stack(limits::WASM_STACK).async_stack_size(4 * MIB);
+    config.wasm_memory64(false).relaxed_simd_deterministic(true);
+    config
+}
+
+fn pool(slots: u32) -> PoolingAllocationConfig {
+    const INSTANCES: u32 = 64;
+    // Each slot has room for the largest plugin, so that none can starve its neighbours.
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots).total_stacks(slots);
+    pool.max_core_instances_per_component(INSTANCES).total_core_instances(slots * INSTANCES);
+    pool.max_memories_per_module(limits::MEMORIES).max_memories_per_component(limits::MEMORIES);
+    pool.max_tables_per_module(limits::TABLES).max_tables_per_component(limits::TABLES);
+    pool.total_memories(slots * limits::MEMORIES).total_tables(slots * limits::TABLES);
+    pool.table_elements(limits::TABLE_ELEMENTS).max_core_instance_size(16 * MIB);
+    pool.max_component_instance_size(32 * MIB);
+    // Wiping a few pages by hand is cheaper than handing them back to the kernel.
+    pool.linear_memory_keep_resident(256 * KIB).table_keep_resident(16 * KIB);
+    pool.pagemap_scan(Enabled::Auto).max_unused_warm_slots(slots.min(16));
+    pool
+}
+
+impl Runtime {
+    /// For up to `concurrency` attempts at once, over a long life.
+    pub fn pooled(concurrency: usize) -> Result<Self> {
+        let mut config = settings();
+        config.cache(cache());
+        // Two spare slots let a plugin be loaded while all the others are busy.
+        let pooled = Engine::new(config.clone().allocation_strategy(pool(concurrency as u32 + 2)));
+        // A small host may refuse to map that much address space.
+        Self::with(pooled.or_else(|_| Engine::new(&config))?)
+    }
+
+    /// For a few attempts.
+    pub fn on_demand() -> Result<Self> {
+        Self::with(Engine::new(settings().cache(cache()))?)
+    }
+
+    /// For precompiled plugins, where there is nowhere to keep a cache.
+    pub fn for_bundle() -> Result<Self> {
+        Self::with(Engine::new(&settings())?)
+    }
+
+    fn with(engine: Engine) -> Result<Self> {
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |attempt| attempt)?;
+        Ok(Self { engine, linker: Arc::new(linker) })
+    }
+
+    /// Machine code for `architecture`'s baseline, whatever this machine's processor has.
+    #[allow(unsafe_code)]
+    pub fn precompile(wasm: &[u8], architecture: Architecture) -> Result<Vec<u8>> {
+        let mut config = settings();
+        config.target(architecture.target())?;
+        if architecture == Architecture::X86_64 {
+            // SAFETY: this engine runs nothing, and loading checks the flags against the host.
+            unsafe { config.cranelift_flag_enable(architecture.baseline()) };
+        }
+        Ok(Engine::new(&config)?.precompile_component(&super::plugin::as_component(wasm)?)?)
+    }
+}
+
+/// In the user's own cache folder, never the project's: compiled code is trusted, and a project
+/// may have come from anywhere.
+fn cache() -> Option<Cache> {
+    let cache = Cache::new(CacheConfig::new());
+    cache.inspect_err(|error| tracing::debug!("compiled code will not be cached: {error}")).ok()
+}

@@ -1,0 +1,247 @@
+//! Stands between a plugin and everything that is not deterministic.
+//!
+//! Live, it notes each call and answer; they become JSON only if the attempt fails. In a replay
+//! it answers from a recording, and nothing reaches the outside.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::ChaCha12Rng;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::mask;
+use super::recording::{Answer, Call, Recording, summary};
+use crate::job::{Fault, Kind};
+use crate::limits;
+use crate::time::{Clock, Time};
+
+const MOST_TIMES: usize = 10_000;
+/// What a call costs beyond its own bytes.
+const OVERHEAD: usize = 256;
+
+/// A request or an answer.
+pub(super) trait Noted: Serialize + Send + Sync + 'static {
+    /// Roughly how many bytes it holds.
+    fn weight(&self) -> usize;
+}
+
+impl Noted for () {
+    fn weight(&self) -> usize {
+        0
+    }
+}
+
+impl Noted for i64 {
+    fn weight(&self) -> usize {
+        0
+    }
+}
+
+impl Noted for String {
+    fn weight(&self) -> usize {
+        self.len()
+    }
+}
+
+impl Noted for Option<String> {
+    fn weight(&self) -> usize {
+        self.as_ref().map_or(0, String::len)
+    }
+}
+
+impl Noted for Value {
+    fn weight(&self) -> usize {
+        match self {
+            Self::String(text) => text.len(),
+            Self::Array(items) => items.iter().map(Self::weight).sum::<usize>() + items.len(),
+            Self::Object(fields) => fields.values().map(Self::weight).sum(),
+            _ => 8,
+        }
+    }
+}
+
+type Later<T> = Box<dyn FnOnce() -> T + Send>;
+
+struct Note {
+    call: &'static str,
+    request: Later<Value>,
+    answer: Option<Later<Answer>>,
+    started: Instant,
+    ended: Option<Instant>,
+}
+
+enum Mode {
+    Live { notes: Vec<Note>, room: usize, truncated: bool },
+    Replay { unused: Vec<Call>, truncated: bool },
+}
+
+pub(super) struct Tape {
+    mode: Mode,
+    pub seed: [u8; 32],
+    pub watch: Watch,
+}
+
+/// The plugin made a call that the recording cannot answer.
+#[derive(Debug)]
+pub(super) struct Diverged(pub String);
+
+impl fmt::Display for Diverged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Diverged {}
+
+fn value(of: &impl Serialize) -> Value {
+    serde_json::to_value(of).unwrap_or_default()
+}
+
+impl Tape {
+    pub fn live(record: bool, clock: Arc<dyn Clock>) -> Self {
+        let mode = Mode::Live { notes: Vec::new(), room: limits::RECORDING, truncated: !record };
+        Self {
+            mode,
+            seed: rand::random(),
+            watch: Watch { clock: Some(clock), times: Arc::default() },
+        }
+    }
+
+    /// With no recording, it refuses every call.
+    pub fn replay(recording: Option<&Recording>) -> Self {
+        let mut seed = [0; 32];
+        let (mut unused, mut times, mut truncated) = (Vec::new(), Vec::new(), false);
+        if let Some(recording) = recording {
+            let _ = hex::decode_to_slice(&recording.seed, &mut seed);
+            times.extend(recording.times.iter().rev());
+            (unused, truncated) = (recording.calls.clone(), recording.truncated);
+        }
+        let watch = Watch { clock: None, times: Arc::new(Mutex::new(times)) };
+        Self { mode: Mode::Replay { unused, truncated }, seed, watch }
+    }
+
+    /// One of several independent generators that follow from the seed.
+    pub fn dice(&self, stream: u64) -> ChaCha12Rng {
+        let mut dice = ChaCha12Rng::from_seed(self.seed);
+        dice.set_stream(stream);
+        dice
+    }
+
+    /// `live` is not polled in a replay. The outer error traps the plugin.
+    pub async fn call<A: Noted + Clone + DeserializeOwned>(
+        &mut self,
+        call: &'static str,
+        request: Arc<impl Noted>,
+        live: impl Future<Output = Result<A, Fault>>,
+    ) -> wasmtime::Result<Result<A, Fault>> {
+        tokio::task::coop::consume_budget().await;
+        let (notes, room, truncated) = match &mut self.mode {
+            Mode::Live { truncated: true, .. } => return Ok(live.await),
+            Mode::Live { notes, room, truncated } => (notes, room, truncated),
+            Mode::Replay { unused, truncated } => {
+                return answer_from(unused, *truncated, call, &value(&request));
+            }
+        };
+        let mut fits = |weight: usize| room.checked_sub(weight).map(|left| *room = left).is_some();
+        if !fits(request.weight() + OVERHEAD) {
+            *truncated = true;
+            return Ok(live.await);
+        }
+        // Noted before the call, so that it is there if the time runs out meanwhile.
+        let request = Box::new(move || value(&request));
+        notes.push(Note { call, request, answer: None, started: Instant::now(), ended: None });
+        let answer = live.await;
+        let mut note = notes.pop().expect("it was just pushed");
+        if fits(answer.as_ref().map_or(0, A::weight)) {
+            let kept = answer.clone();
+            note.answer =
+                Some(Box::new(|| kept.map_or_else(Answer::Error, |a| Answer::Ok(value(&a)))));
+            note.ended = Some(Instant::now());
+            notes.push(note);
+        } else {
+            *truncated = true;
+        }
+        Ok(answer)
+    }
+
+    /// The calls so far, unmasked, and whether some are missing.
+    pub fn take_calls(&mut self, began: Instant) -> (Vec<Call>, bool) {
+        let Mode::Live { notes, truncated, .. } = &mut self.mode else {
+            return (Vec::new(), false);
+        };
+        let millis = |from: Instant, to: Instant| (to - from).as_micros() as f64 / 1000.0;
+        let calls = std::mem::take(notes).into_iter().map(|note| Call {
+            call: note.call.into(),
+            request: (note.request)(),
+            answer: note.answer.map(|answer| answer()),
+            started_ms: millis(began, note.started),
+            took_ms: millis(note.started, note.ended.unwrap_or_else(Instant::now)),
+        });
+        (calls.collect(), *truncated)
+    }
+}
+
+/// A mended plugin may skip or reorder calls, so any unused call that matches will do.
+fn answer_from<A: DeserializeOwned>(
+    unused: &mut Vec<Call>,
+    truncated: bool,
+    call: &str,
+    request: &Value,
+) -> wasmtime::Result<Result<A, Fault>> {
+    let diverged = |why: &str| Diverged(format!("{why}: {}", summary(call, request))).into();
+    let found =
+        unused.iter().position(|old| old.call == call && mask::matches(&old.request, request));
+    match found.map(|index| unused.remove(index).answer) {
+        Some(Some(Answer::Ok(answer))) => serde_json::from_value(answer)
+            .map(Ok)
+            .map_err(|_| diverged("the recorded answer is damaged")),
+        Some(Some(Answer::Error(fault))) => Ok(Err(fault)),
+        Some(None) => Err(Fault::new(Kind::Timeout, "").into()),
+        None if truncated => Err(diverged("the recording reached its size cap before this call")),
+        None => Err(diverged("it went past the recording, and would call")),
+    }
+}
+
+/// The clock as a plugin sees it.
+#[derive(Clone)]
+pub(super) struct Watch {
+    clock: Option<Arc<dyn Clock>>,
+    /// Live, the readings so far. In a replay, those to come, the next one last.
+    times: Arc<Mutex<Vec<i64>>>,
+}
+
+impl Watch {
+    pub fn read(&self) -> Time {
+        let mut times = self.times.lock();
+        let Some(clock) = &self.clock else {
+            // Past the last reading the clock creeps on, so that a wait on it ends.
+            let time = times.pop().unwrap_or(0);
+            if times.is_empty() {
+                times.push(time.saturating_add(1));
+            }
+            return Time::from_millis(time);
+        };
+        let now = clock.now();
+        if times.len() < MOST_TIMES {
+            times.push(now.millis());
+        }
+        now
+    }
+
+    /// The time, without counting as one of the plugin's readings.
+    pub fn peek(&self) -> Time {
+        let next = || Time::from_millis(self.times.lock().last().copied().unwrap_or(0));
+        self.clock.as_ref().map_or_else(next, |clock| clock.now())
+    }
+
+    /// Ends with the present, for a mended plugin that reads the clock once more.
+    pub fn readings(&self) -> Vec<i64> {
+        let now = self.peek().millis();
+        self.times.lock().iter().copied().chain([now]).collect()
+    }
+}

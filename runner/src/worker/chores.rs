@@ -1,0 +1,116 @@
+//! What a worker does beside running jobs.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Worker;
+use super::lane::Lane;
+use crate::engine::Settlement;
+use crate::time::{SECOND, Time, doubled};
+
+impl Worker {
+    pub(super) async fn nap(&self, wait: Duration) {
+        self.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+    }
+
+    /// How often to look for what other processes have left.
+    fn interval(&self) -> Duration {
+        if self.engine.queue().reach().metered { 5 * SECOND } else { SECOND }
+    }
+
+    fn until(&self, chore: &str, next: Result<Option<Time>>) -> Duration {
+        let next = next
+            .inspect_err(|error| tracing::warn!("cannot {chore}, and will try again: {error:#}"));
+        next.ok()
+            .flatten()
+            .map_or(Duration::MAX, |next| next - self.engine.now())
+            .clamp(SECOND / 200, self.interval())
+    }
+
+    pub(super) async fn tick(&self) {
+        while !self.stop.is_cancelled() {
+            let next = self.engine.tick(Duration::ZERO).await;
+            self.nap(self.until("tick", next)).await;
+        }
+    }
+
+    pub(super) async fn alert(&self) {
+        while !self.stop.is_cancelled() {
+            let next = self.engine.send_due_alerts().await;
+            tokio::select! {
+                () = self.nap(self.until("send alerts", next)) => {}
+                () = self.engine.alerted.notified() => self.nap(SECOND / 20).await,
+            }
+        }
+    }
+
+    pub(super) async fn flush_stats(&self) {
+        while !self.stop.is_cancelled() {
+            self.nap(2 * self.interval()).await;
+            if let Err(error) = self.engine.flush_stats().await {
+                tracing::warn!("some figures are lost: {error:#}");
+            }
+        }
+    }
+
+    pub(super) async fn consume_dlq(&self, name: &str) {
+        let (queue, visibility, mut failures) =
+            (self.engine.queue(), self.engine.config().backend.visibility.0, 0);
+        while !self.stop.is_cancelled() {
+            let consume = async {
+                let deliveries =
+                    queue.receive(name, 200, self.poll_wait(), visibility.max(10 * SECOND)).await?;
+                if deliveries.is_empty() {
+                    return Ok(());
+                }
+                let settlements = self.engine.consume_dead_letters(&deliveries).await;
+                let (mut deletes, mut hides) = (Vec::new(), Vec::new());
+                for (delivery, settlement) in deliveries.into_iter().zip(settlements) {
+                    match settlement {
+                        Settlement::Delete => deletes.push(delivery.receipt),
+                        Settlement::Hide(wait) => hides.push((delivery.receipt, wait)),
+                    }
+                }
+                let (deleted, hidden) =
+                    tokio::join!(queue.delete(name, deletes), queue.hide(name, hides));
+                deleted.into_iter().chain(hidden).collect::<Result<()>>()
+            };
+            failures = match consume.await {
+                Ok(()) => 0,
+                Err(error) => {
+                    tracing::warn!(queue = name, "cannot poll, and will try again: {error:#}");
+                    self.nap(doubled(SECOND / 2, failures, 5 * SECOND)).await;
+                    failures + 1
+                }
+            };
+        }
+    }
+
+    pub(super) async fn stop_when_empty(&self, lanes: &[Arc<Lane>]) {
+        // SQS's counts lag, so it must say so more than once.
+        let (needed, pause) =
+            if self.engine.queue().reach().metered { (3, SECOND / 3) } else { (2, SECOND / 100) };
+        let mut agreed = 0;
+        while self.until_empty && !self.stop.is_cancelled() {
+            let done = async {
+                let idle = lanes.iter().all(|lane| lane.open.load(Relaxed) == 0);
+                // A schedule may owe a catch-up run, and an alert may become a job.
+                anyhow::Ok(
+                    idle && self.engine.is_empty().await? && {
+                        self.engine.tick(Duration::ZERO).await?;
+                        self.engine.send_due_alerts().await?.is_none()
+                            && self.engine.is_empty().await?
+                    },
+                )
+            };
+            agreed = if done.await.unwrap_or(false) { agreed + 1 } else { 0 };
+            if agreed == needed {
+                self.stop.cancel();
+            }
+            self.nap(if agreed == 0 { pause.max(SECOND / 20) } else { pause }).await;
+        }
+    }
+}

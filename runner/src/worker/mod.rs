@@ -1,0 +1,82 @@
+//! The long-running worker: it polls the queues, runs the DLQ's consumer, and ticks.
+//!
+//! It waits out a queue or a store that is down. When it stops, it finishes the jobs that it has
+//! started and gives back the rest.
+
+mod chores;
+mod lane;
+mod poller;
+pub mod reload;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::backend::Missing;
+use crate::engine::{Engine, Room};
+use crate::time::SECOND;
+use lane::Lane;
+
+pub struct Worker {
+    pub engine: Arc<Engine>,
+    pub concurrency: usize,
+    pub until_empty: bool,
+    /// Takes no more jobs.
+    pub stop: CancellationToken,
+    /// Gives back the running jobs too.
+    pub abort: CancellationToken,
+}
+
+impl Worker {
+    pub fn new(engine: Arc<Engine>, concurrency: usize, until_empty: bool) -> Self {
+        let abort = CancellationToken::new();
+        Self { engine, concurrency, until_empty, stop: abort.child_token(), abort }
+    }
+
+    pub async fn run(&self) -> Result<()> {
+        // Waiting would not create what is missing.
+        if let Some(Err(error)) = self.stop.run_until_cancelled(self.engine.status()).await
+            && Missing::caused(&error)
+        {
+            return Err(error);
+        }
+        let (topology, room, jobs) =
+            (self.engine.config().topology(), Room::for_jobs(self.concurrency), TaskTracker::new());
+        let lanes: Vec<_> =
+            topology.job_queues().map(|spec| Lane::new(&self.engine, spec)).collect();
+        let mut heartbeats: JoinSet<_> =
+            lanes.iter().map(|lane| lane.clone().heartbeat()).collect();
+
+        let consumers = futures::future::join_all(
+            topology.dead_letter_queues().map(|spec| self.consume_dlq(&spec.name)),
+        );
+        let work = async {
+            tokio::join!(
+                self.poll(&lanes, &room, &jobs),
+                self.tick(),
+                self.alert(),
+                self.flush_stats(),
+                self.stop_when_empty(&lanes),
+                consumers
+            );
+            jobs.close();
+            jobs.wait().await;
+        };
+        if self.abort.run_until_cancelled(work).await.is_none() {
+            let given_back = futures::future::join_all(lanes.iter().map(|lane| lane.give_back()));
+            let _ = tokio::time::timeout(3 * SECOND, given_back).await;
+        }
+        heartbeats.abort_all();
+        let _ = tokio::time::timeout(3 * SECOND, self.engine.flush_stats()).await;
+        Ok(())
+    }
+
+    /// How long one poll may wait.
+    fn poll_wait(&self) -> std::time::Duration {
+        let longest = self.engine.queue().reach().longest_poll;
+        if self.until_empty { longest.min(SECOND) } else { longest }
+    }
+}

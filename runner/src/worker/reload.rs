@@ -1,0 +1,98 @@
+//! Takes up a changed config or plugin with no restart. Running jobs finish on the old code.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, ensure};
+
+use crate::app::{Project, Secrets};
+use crate::config::Config;
+use crate::engine::Engine;
+use crate::sandbox::Runtime;
+use crate::time::SystemClock;
+
+const GLANCE: Duration = Duration::from_millis(200);
+
+/// What says that files have changed.
+#[derive(Clone, PartialEq)]
+pub struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64)>)>);
+
+impl Stamps {
+    pub fn of(files: impl IntoIterator<Item = PathBuf>) -> Self {
+        let stamp = |path: &PathBuf| {
+            path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())))
+        };
+        Self(files.into_iter().map(|path| (path.clone(), stamp(&path))).collect())
+    }
+
+    pub fn of_project(project: &Project) -> Self {
+        Self::of(
+            project
+                .config
+                .jobs
+                .values()
+                .map(|job| project.plugin_path(job))
+                .chain([project.source.path.clone()]),
+        )
+    }
+}
+
+/// Waits until `look` gives something new, and then the same twice, so that a file is whole.
+pub async fn changed(from: &Stamps, look: impl Fn() -> Stamps) -> Stamps {
+    loop {
+        tokio::time::sleep(GLANCE).await;
+        let seen = look();
+        if seen != *from {
+            tokio::time::sleep(GLANCE / 4).await;
+            if look() == seen {
+                return seen;
+            }
+        }
+    }
+}
+
+/// `stamps` are from before the plugins were loaded.
+pub async fn watch(
+    engine: Arc<Engine>,
+    runtime: Runtime,
+    mut project: Project,
+    mut stamps: Stamps,
+) {
+    loop {
+        stamps = changed(&stamps, || Stamps::of_project(&project)).await;
+        let reload = async {
+            let read =
+                Project::read(&project.source.path, Secrets::Needed, project.aws.clone()).await?;
+            same_backend(&engine.config(), &read.config)?;
+            // Even if a plugin is refused, its file is now one to watch.
+            (stamps, project) = (Stamps::of_project(&read), read);
+            engine.reload(
+                project.setup(project.load_plugins(&runtime).await?, Arc::new(SystemClock)),
+            );
+            anyhow::Ok(())
+        };
+        match reload.await {
+            Ok(()) => tracing::info!("reloaded the config and the plugins"),
+            Err(error) => tracing::error!(
+                "the change is refused, and the old code keeps running: {}",
+                format!("{error:#}").replace('\n', " ")
+            ),
+        }
+    }
+}
+
+fn same_backend(old: &Config, new: &Config) -> Result<()> {
+    let queues = |config: &Config| {
+        config
+            .topology()
+            .all()
+            .map(|spec| (spec.remote.clone(), spec.fifo, spec.weight))
+            .collect::<Vec<_>>()
+    };
+    ensure!(
+        old.backend == new.backend && queues(old) == queues(new),
+        "a change to [backend] or to the queues needs a restart"
+    );
+    Ok(())
+}

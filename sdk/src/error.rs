@@ -1,0 +1,108 @@
+//! The ways in which a handler can end without a result.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use crate::bindings::Outcome;
+use crate::host::types::Failure;
+
+/// Why a handler stopped: it wants a retry, has failed for good, or wants to wait.
+///
+/// Any standard error converts into a retry, so `?` does the usual thing.
+#[derive(Debug, Clone)]
+pub struct Error {
+    next: Next,
+    kind: Option<String>,
+    message: String,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Next {
+    Retry(Option<Duration>),
+    Permanent,
+    Snooze(Duration),
+}
+
+impl Error {
+    fn new(next: Next, message: impl Display) -> Self {
+        Self { next, kind: None, message: message.to_string() }
+    }
+
+    /// Fails this attempt. The job runs again after its backoff, while it has attempts left.
+    pub fn retry(message: impl Display) -> Self {
+        Self::new(Next::Retry(None), message)
+    }
+
+    /// Like [`Error::retry`], with `wait` in place of the configured backoff.
+    pub fn retry_after(wait: Duration, message: impl Display) -> Self {
+        Self::new(Next::Retry(Some(wait)), message)
+    }
+
+    /// Sends the job to the failed-job store with no further attempt.
+    pub fn permanent(message: impl Display) -> Self {
+        Self::new(Next::Permanent, message)
+    }
+
+    /// Runs the job again after `wait`. This costs no attempt.
+    pub fn snooze(wait: Duration) -> Self {
+        Self::new(Next::Snooze(wait), "snoozed")
+    }
+
+    /// Puts `context` in front of the message.
+    #[must_use]
+    pub fn context(mut self, context: impl Display) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self
+    }
+
+    /// The host's name for the fault, such as `denied`, if a host call caused it.
+    pub fn kind(&self) -> Option<&str> {
+        self.kind.as_deref()
+    }
+
+    /// Whether the job would go to the failed-job store at once.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self.next, Next::Permanent)
+    }
+
+    pub(crate) fn from_host(failure: Failure) -> Self {
+        // The same call would be refused in the same way next time.
+        let lasting = matches!(&*failure.kind, "denied" | "permanent" | "unknown-job");
+        Self {
+            next: if lasting { Next::Permanent } else { Next::Retry(None) },
+            kind: Some(failure.kind),
+            message: failure.message,
+        }
+    }
+
+    pub(crate) fn into_outcome(self) -> Outcome {
+        let details = |after: Option<Duration>| {
+            let after_ms = after.map(millis);
+            serde_json::json!({ "kind": self.kind, "message": self.message, "after_ms": after_ms })
+                .to_string()
+        };
+        match self.next {
+            Next::Retry(after) => Outcome::Retry(details(after)),
+            Next::Permanent => Outcome::Permanent(details(None)),
+            Next::Snooze(wait) => Outcome::Snooze(millis(wait)),
+        }
+    }
+}
+
+/// Rounded up, so that nothing happens early.
+pub(crate) fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        Self::retry(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+}

@@ -1,0 +1,68 @@
+//! Write a Jobwick job as one plain function.
+//!
+//! ```
+//! use jobwick_sdk::{Context, Error};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Receipt { order: u64, email: String }
+//!
+//! fn send_receipt(cx: &Context, receipt: Receipt) -> Result<(), Error> {
+//!     if !receipt.email.contains('@') {
+//!         return Err(Error::permanent("the address has no @"));
+//!     }
+//!     cx.http()
+//!         .post("https://billing.example.com/receipts")
+//!         .header("idempotency-key", cx.job_id())
+//!         .json(&receipt.order)
+//!         .send()?
+//!         .error_for_status()?;
+//!     Ok(())
+//! }
+//!
+//! jobwick_sdk::export!(send_receipt);
+//! # fn main() {}
+//! ```
+//!
+//! `?` asks for a retry. A payload that does not parse fails for good and names the field.
+//! Build the crate as a `cdylib` for `wasm32-unknown-unknown`, and test it natively with
+//! [`testing::Harness`].
+#![warn(missing_docs)]
+
+mod batch;
+mod cache;
+mod context;
+mod enqueue;
+mod error;
+#[doc(hidden)]
+pub mod export;
+pub mod http;
+mod mail;
+mod page;
+mod payload;
+pub mod sql;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+
+#[doc(hidden)]
+#[allow(unsafe_code, missing_docs)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        world: "plugin",
+        pub_export_macro: true,
+        export_macro_name: "export_bindings",
+        default_bindings_module: "jobwick_sdk::bindings",
+    });
+}
+
+pub use batch::{Batch, BatchEnded, Member, NewBatch};
+pub use cache::Cache;
+pub use context::{Context, Level};
+pub use enqueue::NewJob;
+pub use error::Error;
+pub use mail::Mail;
+pub use page::Page;
+
+#[cfg(target_family = "wasm")]
+use bindings::jobwick::plugin as host;
+#[cfg(not(target_family = "wasm"))]
+use testing::host;

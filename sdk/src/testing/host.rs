@@ -1,0 +1,330 @@
+//! The host's functions in a native build, answered by the harness on this thread.
+
+use std::cell::RefCell;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Harness, Outcome, Run};
+pub use crate::bindings::jobwick::plugin::types;
+
+type Answer<T> = Result<T, types::Failure>;
+
+thread_local! {
+    static WORLD: RefCell<Option<(Harness, Run)>> = const { RefCell::new(None) };
+}
+
+pub(super) fn serving<T>(harness: &mut Harness, attempt: impl FnOnce() -> T) -> (T, Run) {
+    let (logs, requests, statements, mails, enqueued, sealed) = Default::default();
+    WORLD.set(Some((
+        std::mem::take(harness),
+        Run {
+            outcome: Outcome::Ok(Value::Null),
+            logs,
+            requests,
+            statements,
+            mails,
+            enqueued,
+            sealed,
+        },
+    )));
+    let returned = attempt();
+    let run;
+    (*harness, run) = WORLD.take().expect("it was set above");
+    (returned, run)
+}
+
+fn with<T>(act: impl FnOnce(&mut Harness, &mut Run) -> T) -> T {
+    WORLD.with_borrow_mut(|world| {
+        let (harness, run) = world
+            .as_mut()
+            .expect("outside the sandbox, call a handler through `jobwick_sdk::testing::Harness`");
+        act(harness, run)
+    })
+}
+
+/// From the recording if there is one, and otherwise from `scripted`.
+fn answer<T: DeserializeOwned>(
+    call: &str,
+    request: Value,
+    scripted: impl FnOnce(&mut Harness) -> Answer<Value>,
+) -> Answer<T> {
+    let answer = with(|harness, _| match &mut harness.recording {
+        Some(recording) => recording.answer(call, &request),
+        None => scripted(harness),
+    });
+    answer.map(|value| serde_json::from_value(value).expect("the answer has the call's shape"))
+}
+
+fn parsed(json: &str) -> Value {
+    serde_json::from_str(json).expect("the SDK writes JSON")
+}
+
+impl Harness {
+    /// Answers that fit are given in turn, and the last of them stays.
+    fn scripted(
+        &mut self,
+        call: &str,
+        fits: impl Fn(&[String; 2]) -> bool,
+    ) -> Option<Answer<Value>> {
+        let first = self.script.iter().position(|entry| entry.call == call && fits(&entry.asks))?;
+        let has_next = self.script[first + 1..]
+            .iter()
+            .any(|entry| entry.call == call && entry.asks == self.script[first].asks);
+        Some(if has_next || call == "mail" {
+            self.script.remove(first).answer
+        } else {
+            self.script[first].answer.clone()
+        })
+    }
+}
+
+pub mod job {
+    use rand::Rng;
+
+    use super::*;
+    pub use crate::bindings::jobwick::plugin::job::Level;
+    use crate::testing::Enqueued;
+
+    pub fn context() -> String {
+        with(|harness, _| harness.context.to_string())
+    }
+
+    pub fn log(level: Level, message: &str) {
+        with(|_, run| run.logs.push((level, message.into())));
+    }
+
+    pub fn now() -> u64 {
+        with(|harness, _| {
+            harness.now = harness
+                .recording
+                .as_mut()
+                .and_then(|recording| recording.next_time())
+                .unwrap_or(harness.now);
+            harness.now.as_micros() as u64
+        })
+    }
+
+    pub fn random(length: u32) -> Vec<u8> {
+        let mut bytes = vec![0; length as usize];
+        with(|harness, _| harness.dice.fill_bytes(&mut bytes));
+        bytes
+    }
+
+    pub fn enqueue(job: &str, payload: &str, options: &str) -> Answer<String> {
+        with(|_, run| {
+            run.enqueued.push(Enqueued {
+                job: job.into(),
+                payload: parsed(payload),
+                options: parsed(options),
+            });
+            Ok(format!("follow-up-{}", run.enqueued.len()))
+        })
+    }
+}
+
+pub mod http {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    use super::*;
+    pub use crate::bindings::jobwick::plugin::http::Response;
+    use crate::testing::Request;
+
+    #[derive(serde::Deserialize)]
+    #[serde(untagged)]
+    enum Body {
+        Text(String),
+        Bytes(Vec<u8>),
+        Encoded { base64: String },
+    }
+
+    #[derive(serde::Deserialize)]
+    struct Answered {
+        status: u16,
+        url: String,
+        headers: Vec<(String, String)>,
+        body: Body,
+    }
+
+    pub fn send(
+        method: &str,
+        url: &str,
+        headers: &[(String, String)],
+        body: &[u8],
+        _: &str,
+    ) -> Answer<Response> {
+        with(|_, run| {
+            run.requests.push(Request {
+                method: method.into(),
+                url: url.into(),
+                headers: headers.into(),
+                body: body.into(),
+            })
+        });
+        let Answered { status, url, headers, body } =
+            answer("http", json!({ "method": method, "url": url }), |harness| {
+                let found = harness.scripted("http", |asks| *asks == [method, url]);
+                found.unwrap_or_else(|| {
+                    panic!("no answer is scripted for {method} {url}; add one with `Harness::http`")
+                })
+            })?;
+        let body = match body {
+            Body::Text(text) => text.into(),
+            Body::Bytes(bytes) => bytes,
+            Body::Encoded { base64 } => {
+                BASE64_STANDARD.decode(base64).expect("a recorded body is base64")
+            }
+        };
+        Ok(Response { status, url, headers, body })
+    }
+}
+
+pub mod batch {
+    use super::*;
+
+    pub fn open(name: &str, _: &str) -> Answer<String> {
+        Ok(format!("{name}-test"))
+    }
+
+    pub fn seal(name: &str) -> Answer<()> {
+        with(|_, run| run.sealed.push(name.into()));
+        Ok(())
+    }
+
+    pub fn results(cursor: Option<&str>) -> Answer<String> {
+        answer("batch.results", json!({ "cursor": cursor }), |harness| {
+            Ok(json!({ "members": harness.members }).to_string().into())
+        })
+    }
+}
+
+pub mod sql {
+    use super::*;
+    use crate::testing::Statement;
+
+    pub fn query(database: &str, statement: &str, parameters: &str) -> Answer<String> {
+        with(|_, run| {
+            run.statements.push(Statement {
+                database: database.into(),
+                statement: statement.into(),
+                parameters: parsed(parameters),
+            })
+        });
+        let rows: Value = answer(
+            "sql",
+            json!({ "database": database, "statement": statement, "parameters": parameters }),
+            |harness| {
+                let control = ["BEGIN", "COMMIT", "ROLLBACK"]
+                    .contains(&statement)
+                    .then(|| Ok(json!({ "columns": [], "rows": [], "affected": 0 })));
+                let found = harness
+                    .scripted("sql", |[name, part]| name == database && statement.contains(&**part))
+                    .or(control);
+                found.unwrap_or_else(|| panic!("no answer is scripted for {statement:?} on {database}; add one with `Harness::sql`"))
+            },
+        )?;
+        Ok(rows.to_string())
+    }
+}
+
+pub mod mail {
+    use super::*;
+    pub use crate::bindings::jobwick::plugin::mail::Attachment;
+
+    pub fn send(message: &str, attachments: &[Attachment]) -> Answer<()> {
+        let mut mail = parsed(message);
+        let is_for = |[address, _]: &[String; 2]| {
+            mail["to"].as_array().is_some_and(|to| to.contains(&json!(address)))
+        };
+        answer::<()>("mail", json!({ "to": mail["to"], "subject": mail["subject"] }), |harness| {
+            harness.scripted("mail", is_for).unwrap_or(Ok(Value::Null))
+        })?;
+        mail["attachments"] = attachments.iter().map(|file| &*file.name).collect();
+        with(|_, run| run.mails.push(mail));
+        Ok(())
+    }
+}
+
+pub mod cache {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn call<T: DeserializeOwned>(
+        call: &str,
+        namespace: &str,
+        key: &str,
+        act: impl FnOnce(&mut Harness, (String, String)) -> Answer<Value>,
+    ) -> Answer<T> {
+        answer(call, json!({ "namespace": namespace, "key": key }), |harness| {
+            let now = harness.now;
+            harness.cache.retain(|_, (_, expires)| *expires > now);
+            act(harness, (namespace.into(), key.into()))
+        })
+    }
+
+    pub fn get(namespace: &str, key: &str) -> Answer<Option<String>> {
+        call("cache.get", namespace, key, |harness, key| {
+            Ok(json!(harness.cache.get(&key).map(|(value, _)| value)))
+        })
+    }
+
+    pub fn set(namespace: &str, key: &str, value: &str, ttl_ms: u64) -> Answer<()> {
+        call("cache.set", namespace, key, |harness, key| {
+            harness.cache.insert(key, (value.into(), harness.now + Duration::from_millis(ttl_ms)));
+            Ok(Value::Null)
+        })
+    }
+
+    pub fn delete(namespace: &str, key: &str) -> Answer<()> {
+        call("cache.delete", namespace, key, |harness, key| {
+            harness.cache.remove(&key);
+            Ok(Value::Null)
+        })
+    }
+
+    pub fn increment(namespace: &str, key: &str, by: i64, ttl_ms: u64) -> Answer<i64> {
+        call("cache.increment", namespace, key, |harness, key| {
+            let (value, _) = harness
+                .cache
+                .entry(key)
+                .or_insert(("0".into(), harness.now + Duration::from_millis(ttl_ms)));
+            let sum = value.parse().ok().and_then(|old: i64| old.checked_add(by));
+            let sum = sum.ok_or_else(|| types::Failure {
+                kind: "permanent".into(),
+                message: "the entry is not a whole number, or would overflow".into(),
+            })?;
+            *value = sum.to_string();
+            Ok(sum.into())
+        })
+    }
+}
+
+pub mod once {
+    use super::*;
+
+    pub fn recall(key: &str) -> Answer<Option<String>> {
+        answer("once.recall", json!({ "key": key }), |harness| Ok(json!(harness.steps.get(key))))
+    }
+
+    pub fn keep(key: &str, value: &str) -> Answer<()> {
+        answer("once.keep", json!({ "key": key }), |harness| {
+            harness.steps.insert(key.into(), value.into());
+            Ok(Value::Null)
+        })
+    }
+}
+
+pub mod secrets {
+    use super::*;
+
+    pub fn read(name: &str) -> Answer<String> {
+        let denied = || types::Failure {
+            kind: "denied".into(),
+            message: format!("secret {name:?} is not granted"),
+        };
+        answer("secret", json!({ "name": name }), |harness| {
+            harness.secrets.get(name).map(|value| json!(value)).ok_or_else(denied)
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Answers a handler's calls from an exported recording.
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand::rngs::ChaCha12Rng;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Harness;
+use super::host::types::Failure;
+
+#[derive(Deserialize)]
+pub(super) struct Recording {
+    v: u32,
+    attempt: u32,
+    settings: Value,
+    seed: String,
+    times: std::collections::VecDeque<u64>,
+    calls: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct Job {
+    id: String,
+    job: String,
+    payload: Box<RawValue>,
+    previous: Option<Value>,
+}
+
+pub(super) fn read(file: &str) -> Result<(Harness, Box<RawValue>), Box<dyn std::error::Error>> {
+    #[derive(Deserialize)]
+    struct File {
+        job: Job,
+        recording: Recording,
+    }
+    let File { job, recording } = serde_json::from_str(file)?;
+    if recording.v > 1 {
+        return Err("it is from a newer Jobwick; upgrade the SDK".into());
+    }
+    let mut seed = [0; 32];
+    hex::decode_to_slice(&recording.seed, &mut seed)?;
+    let (attempt, settings) = (recording.attempt, &recording.settings);
+    let context = json!({ "id": job.id, "job": job.job, "previous": job.previous, "attempt": attempt, "max_attempts": settings["attempts"], "vars": settings["vars"] });
+    Ok((
+        Harness {
+            context,
+            dice: ChaCha12Rng::from_seed(seed),
+            recording: Some(recording),
+            ..Harness::default()
+        },
+        job.payload,
+    ))
+}
+
+/// A masked part of the recorded text stands for anything from there on.
+fn same(recorded: &Value, made: &Value) -> bool {
+    let start = recorded.as_str().and_then(|text| text.split_once("${")).map(|(start, _)| start);
+    recorded == made
+        || start.zip(made.as_str()).is_some_and(|(start, made)| made.starts_with(start))
+}
+
+impl Recording {
+    pub fn next_time(&mut self) -> Option<Duration> {
+        self.times.pop_front().map(Duration::from_millis)
+    }
+
+    /// `request` has the fields that tell one call of its kind from another.
+    pub fn answer(&mut self, call: &str, request: &Value) -> Result<Value, Failure> {
+        let fits = |old: &Value| {
+            old["call"] == call
+                && request
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .all(|(field, made)| same(&old["request"][field], made))
+        };
+        let Some(index) = self.calls.iter().position(fits) else {
+            panic!("the handler went past the recording, and would call {call} {request}")
+        };
+        let mut answer = self.calls.remove(index)["answer"].take();
+        assert!(
+            !answer.is_null(),
+            "in the recording, the job timed out in this call: {call} {request}"
+        );
+        let text = |field: &str| answer["error"][field].as_str().unwrap_or_default().to_owned();
+        if answer.get("error").is_some() {
+            return Err(Failure { kind: text("kind"), message: text("message") });
+        }
+        Ok(answer["ok"].take())
+    }
+}
