@@ -9,6 +9,7 @@ pub use client::{Client, Job};
 
 #[doc(hidden)]
 pub mod app;
+mod author;
 #[doc(hidden)]
 pub mod backend;
 mod batcher;
@@ -27,17 +28,23 @@ mod files;
 pub mod input;
 #[doc(hidden)]
 pub mod job;
-mod lambda;
+#[doc(hidden)]
+pub mod lambda;
 #[doc(hidden)]
 pub mod limits;
-mod outbound;
+#[doc(hidden)]
+pub mod outbound;
+#[doc(hidden)]
+pub mod random;
 #[doc(hidden)]
 pub mod redact;
 #[doc(hidden)]
 pub mod sandbox;
 mod table;
+mod telemetry;
 mod terminal;
 #[doc(hidden)]
 pub mod time;
+mod web;
 #[doc(hidden)]
 pub mod worker;

@@ -11,6 +11,9 @@ use crate::engine::MemberResult;
 use crate::job::{Json, json, parse_json};
 use crate::limits;
 
+/// Without it, Excel reads a file in a legacy encoding and garbles it.
+pub const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// Whether text that a spreadsheet would change, such as `007` or a date, is protected too.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fidelity {
@@ -30,6 +33,9 @@ fn cell(value: &Json, fidelity: Fidelity) -> String {
         Regex::new(r"(?i)^(true|false|[\s.,:/%$€£()+e-]*\d[\d\s.,:/%$€£()+e-]*)$")
             .expect("it is valid")
     });
+    if fidelity == Fidelity::ToRead && value.get() == "null" {
+        return String::new();
+    }
     let string = text_of(value);
     let text = string.clone().unwrap_or_else(|| value.get().into());
     let harmless = PLAIN_NUMBER.is_match(&text)

@@ -178,7 +178,7 @@ impl<'de> Deserialize<'de> for Period {
 
 /// `wait` plus up to a quarter more. Jitter only adds, so nothing runs early.
 pub fn jittered(wait: Duration) -> Duration {
-    wait.saturating_add((wait / 4).mul_f64(rand::random()))
+    wait.saturating_add(crate::random::up_to(wait / 4))
 }
 
 /// `first`, doubled `times` times, up to `most`.

@@ -3,8 +3,11 @@
 //! Results go to standard output, and logs and progress to standard error. Exit 1 is a failed
 //! operation or job, and 2 is wrong usage or config.
 
+mod author;
 mod batch;
+mod dashboard;
 mod deploy;
+mod dev;
 mod failed;
 mod notify;
 mod output;
@@ -69,9 +72,15 @@ struct Context {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(author::Init),
+    New(author::New),
+    Build(author::Build),
+    Dev(dev::Args),
+    Inspect(author::Inspect),
     Run(run::Args),
     Send(Box<send::Args>),
     Work(work::Args),
+    Dashboard(dashboard::Args),
     /// Show the queues, failures, pauses, open breakers and schedules
     #[command(after_help = "Example:\n  jobwick status --json")]
     Status,
@@ -123,6 +132,12 @@ fn usage(message: impl std::fmt::Display) -> anyhow::Error {
 
 async fn dispatch(Cli { context: cx, command }: Cli) -> Result<()> {
     match command {
+        Command::Init(args) => author::init(&cx, args),
+        Command::New(args) => author::new(&cx, args),
+        Command::Build(args) => author::build(&cx, args).await,
+        Command::Dev(args) => dev::run(&cx, args).await,
+        Command::Inspect(args) => author::inspect(&cx, args).await,
+        Command::Dashboard(args) => dashboard::run(&cx, args).await,
         Command::Run(args) => run::run(&cx, args).await,
         Command::Send(args) => send::run(&cx, *args).await,
         Command::Work(args) => work::run(&cx, args).await,

@@ -54,11 +54,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let engine = project
         .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())?;
     let envelope = Arc::new(Envelope::new(&job.name, payload, engine.now()));
-    let report = engine
-        .setup()
-        .sandbox
-        .run(Invocation { timeout: job.timeout.0, job, envelope, shared: engine.shared() })
-        .await;
+    let report = engine.setup().sandbox.run(Invocation::new(job, envelope, engine.shared())).await;
 
     let follow_ups = report
         .effects

@@ -11,9 +11,9 @@ use super::{Context, send_file, usage};
 use crate::app::{Project, Secrets};
 use crate::backend::Missing;
 use crate::engine::{Accepted, Alert, Engine, Event};
-use crate::input::{Dialect, Schema};
+use crate::input::Dialect;
 use crate::job::{Envelope, Json, Step, empty_payload, parse_json};
-use crate::sandbox::Runtime;
+use crate::sandbox::{Entry, Runtime};
 use crate::time::{Period, SystemClock, Time};
 use crate::{files, limits};
 
@@ -105,13 +105,13 @@ impl Args {
 }
 
 /// A producer need not have the plugin, and then nothing is checked.
-async fn schema(project: &Project, job: &str) -> Result<Option<Schema>> {
+async fn handler(project: &Project, job: &str) -> Result<Option<Entry>> {
     let job = project.config.job(job)?;
     if !project.plugin_path(job).is_file() {
         return Ok(None);
     }
     match project.entry(&Runtime::on_demand()?, job).await {
-        Ok(entry) => entry.schema().map(Schema::new).transpose(),
+        Ok(entry) => Ok(Some(entry)),
         Err(error) => {
             note(format_args!("warning: {error:#}"));
             Ok(None)
@@ -124,16 +124,16 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let engine = project.engine(Default::default())?;
     let template = args.template(engine.now());
     engine.check(&template).map_err(usage)?;
-    let schema = schema(&project, &args.job).await?;
+    let handler = handler(&project, &args.job).await?;
     if args.from.is_some() {
-        return send_file::run(cx, &engine, &args, template, schema).await;
+        return send_file::run(cx, &engine, &args, template, handler).await;
     }
 
     let job = Envelope { payload: read_payload(args.payload.as_deref())?, ..template };
     engine.check(&job).map_err(|why| anyhow!(why))?;
-    schema
+    handler
         .iter()
-        .try_for_each(|schema| schema.check(&job.payload))
+        .try_for_each(|handler| handler.check_payload(&job.payload))
         .map_err(|why| anyhow!("the payload does not suit {}: {why}", job.job))?;
     if args.dry_run {
         return cx.answer(&job.payload, &job.payload);

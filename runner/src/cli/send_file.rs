@@ -10,9 +10,10 @@ use super::output::{count, note, progress};
 use super::send::{Args, give_up};
 use super::{Context, usage};
 use crate::engine::{Engine, UploadPlan};
-use crate::input::{Input, Row, Rows, Schema};
+use crate::input::{Input, Row, Rows};
 use crate::job::{Envelope, NewBatch, check_name, derived_id, json};
 use crate::limits::{self, MIB};
+use crate::sandbox::Entry;
 
 const SHOWN: usize = 5;
 const MOST_FAULTS: usize = 10;
@@ -32,7 +33,11 @@ fn chunks(
     let mut next = move || {
         let Some(Row { line, payload }) = rows.next().transpose()? else { return Ok(None) };
         let Some(size) = size else {
-            return Ok(Some(Chunk { line, rows: 1, job: Envelope { payload, ..template.clone() } }));
+            return Ok(Some(Chunk {
+                line,
+                rows: 1,
+                job: Envelope { payload, ..template.clone() },
+            }));
         };
         let (mut bytes, mut payloads) = (payload.get().len(), vec![payload]);
         // Past the limit the check refuses the chunk, so there is no need to hold more of it.
@@ -59,7 +64,7 @@ fn check(
     args: &Args,
     input: &Input,
     template: &Envelope,
-    schema: Option<&Schema>,
+    handler: Option<&Entry>,
 ) -> Result<(u64, u64)> {
     let (rows, titles) = input.rows()?;
     titles.iter().for_each(|title| note(format_args!("{}: {title}", input.name)));
@@ -69,8 +74,8 @@ fn check(
             chunk.map_err(|error| anyhow::anyhow!("{error:#}\nNothing was sent."))?;
         let smaller = if rows > 1 { ", or use a smaller --chunk" } else { "" };
         let sized = job.check_new(engine.now()).map_err(|why| why + smaller);
-        if let Err(why) =
-            sized.and_then(|()| schema.map_or(Ok(()), |schema| schema.check(&job.payload)))
+        if let Err(why) = sized
+            .and_then(|()| handler.map_or(Ok(()), |handler| handler.check_payload(&job.payload)))
         {
             let place = if args.chunk.is_some() { "in the chunk from line" } else { "line" };
             faults.push(format!("{}, {place} {line}: {why}", input.name));
@@ -113,7 +118,7 @@ pub async fn run(
     engine: &Arc<Engine>,
     args: &Args,
     template: Envelope,
-    schema: Option<Schema>,
+    handler: Option<Entry>,
 ) -> Result<()> {
     args.batch.iter().try_for_each(|name| check_name(name)).map_err(usage)?;
     args.then
@@ -122,7 +127,7 @@ pub async fn run(
         .map_err(|unknown| usage(unknown.message))?;
     let input =
         Input::open(args.from.as_deref().expect("this is for --from"), args.dialect.clone())?;
-    let (jobs, rows) = check(cx, engine, args, &input, &template, schema.as_ref())?;
+    let (jobs, rows) = check(cx, engine, args, &input, &template, handler.as_ref())?;
     let summary = format!("{} from {}", count(jobs, "job"), count(rows, "row"));
     if args.dry_run {
         note(format_args!("would send {summary}"));

@@ -29,10 +29,14 @@ pub async fn run(cx: &Context) -> Result<()> {
     }
     queues.flush()?;
 
+    print(format_args!(
+        "\n{} succeeded in the last hour.",
+        count(status.succeeded_last_hour.unsigned_abs(), "job")
+    ))?;
     match status.failed.unsigned_abs() {
-        0 => print("\nNo failed jobs.")?,
+        0 => print("No failed jobs.")?,
         failed => say(format_args!(
-            "\n{}: {}\n  See them with: jobwick failed list --group",
+            "{}: {}\n  See them with: jobwick failed list --group",
             count(failed, "failed job"),
             by_job(&status.failed_by_job)
         ))?,

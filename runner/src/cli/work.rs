@@ -1,11 +1,18 @@
 //! `jobwick work`
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::Context;
 use crate::app::{Project, Secrets};
+use crate::engine::{Engine, Observer};
 use crate::limits;
 use crate::sandbox::Runtime;
+use crate::telemetry::prometheus::Metrics;
+use crate::telemetry::traces::Tracer;
+use crate::web::{self, Access};
 use crate::worker::Worker;
 use crate::worker::reload::{self, Stamps};
 
@@ -22,61 +29,93 @@ pub struct Args {
     /// Exit once the queues and the DLQ hold nothing, and due alerts have been tried
     #[arg(long)]
     until_empty: bool,
+    /// Serve /metrics, /health and POST /jobs/NAME here. Any address but loopback needs a token
+    #[arg(long, env = "JOBWICK_LISTEN", value_parser = web::address, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    access: Access,
 }
 
 /// Each call waits for one more request to stop.
-struct Signals {
+pub struct Signals {
     #[cfg(unix)]
     signals: [tokio::signal::unix::Signal; 2],
 }
 
 impl Signals {
     #[cfg(unix)]
-    fn listen() -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
     }
 
     #[cfg(unix)]
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         futures::future::select_all(self.signals.iter_mut().map(|signal| Box::pin(signal.recv())))
             .await;
     }
 
     #[cfg(not(unix))]
-    fn listen() -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         Ok(Self {})
     }
 
     #[cfg(not(unix))]
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let _ = tokio::signal::ctrl_c().await;
     }
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
-    work(cx.project(Secrets::Needed).await?, args).await
+    let project = cx.project(Secrets::Needed).await?;
+    let session = Session::start(project, args.concurrency as usize, args.until_empty).await?;
+    let Some(address) = args.listen else { return session.run(Vec::new()).await };
+    let (listener, metrics) =
+        (web::listen(address, &args.access).await?, Arc::new(Metrics::default()));
+    web::serve(
+        "the worker's endpoint",
+        listener,
+        web::endpoints(session.engine.clone(), metrics.clone(), args.access),
+    )?;
+    session.run(vec![metrics]).await
 }
 
-pub async fn work(project: Project, args: Args) -> Result<()> {
-    let (mut signals, concurrency) = (Signals::listen()?, args.concurrency as usize);
-    let (runtime, stamps) = (Runtime::pooled(concurrency)?, Stamps::of_project(&project));
-    let engine = project.engine(project.load_plugins(&runtime).await?)?;
-    let worker = Worker::new(engine.clone(), concurrency, args.until_empty);
-    let jobs: Vec<_> = project.config.jobs.keys().map(String::as_str).collect();
-    tracing::info!(concurrency, "ready for {}", jobs.join(", "));
+/// A worker with its plugins loaded, which has not taken a job yet.
+pub struct Session {
+    pub engine: Arc<Engine>,
+    worker: Worker,
+}
 
-    tokio::spawn(reload::watch(engine, runtime, project, stamps));
-    let (stop, abort) = (worker.stop.clone(), worker.abort.clone());
-    tokio::spawn(async move {
-        signals.next().await;
-        tracing::info!(
-            "stopping once the running jobs and polls have ended; signal again to stop at once"
-        );
-        stop.cancel();
-        signals.next().await;
-        abort.cancel();
-    });
-    // On the runtime's own threads, it wakes jobs without a hop between threads.
-    tokio::spawn(async move { worker.run().await }).await?
+impl Session {
+    pub async fn start(project: Project, concurrency: usize, until_empty: bool) -> Result<Self> {
+        let (runtime, stamps) = (Runtime::pooled(concurrency)?, Stamps::of_project(&project));
+        let engine = project.engine(project.load_plugins(&runtime).await?)?;
+        tokio::spawn(reload::watch(engine.clone(), runtime, project, stamps));
+        Ok(Self { worker: Worker::new(engine.clone(), concurrency, until_empty), engine })
+    }
+
+    pub async fn run(self, mut observers: Vec<Arc<dyn Observer>>) -> Result<()> {
+        let (Self { engine, worker }, mut signals, tracer) =
+            (self, Signals::listen()?, Tracer::from_environment()?);
+        observers.extend(tracer.clone().map(|tracer| tracer as _));
+        engine.observe(observers);
+        let (stop, abort) = (worker.stop.clone(), worker.abort.clone());
+        tokio::spawn(async move {
+            signals.next().await;
+            tracing::info!(
+                "stopping once the running jobs and polls have ended; signal again to stop at once"
+            );
+            stop.cancel();
+            signals.next().await;
+            abort.cancel();
+        });
+        let jobs = engine.config().jobs.keys().cloned().collect::<Vec<_>>().join(", ");
+        tracing::info!(concurrency = worker.concurrency, "ready for {jobs}");
+        // On the runtime's own threads, it wakes jobs without a hop between threads.
+        tokio::spawn(async move { worker.run().await }).await??;
+        if let Some(tracer) = tracer {
+            tracer.flush().await;
+        }
+        Ok(())
+    }
 }

@@ -75,7 +75,7 @@ impl Engine {
             Box::pin(self.check_claims(case)).await?;
         }
         if case.envelope.lost >= SUSPECT && !case.ticket.ask_for_solitude().await {
-            return Err(Stop::Wait((10 * SECOND).mul_f64(rand::random())));
+            return Err(Stop::Wait(crate::random::up_to(10 * SECOND)));
         }
         sit(case, &job).await?;
         self.check_switches(case, &job).await?;

@@ -56,7 +56,7 @@ impl Circuit {
     fn wait(&self, parked: u32, now: Time) -> Duration {
         let spread = self.step(now).max(2 * SECOND * parked / RETURNS).min(limits::QUEUE_DELAY);
         let told_to_wait = (self.probe_at - now).saturating_sub(self.step(now));
-        told_to_wait + spread.mul_f64(rand::random()).max(self.step(now) / 2)
+        told_to_wait + crate::random::up_to(spread).max(self.step(now) / 2)
     }
 
     fn note_failure(

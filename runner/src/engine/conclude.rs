@@ -13,9 +13,16 @@ use crate::time::{MINUTE, Time};
 
 impl Engine {
     pub(super) async fn succeed(&self, case: &mut Case<'_>, report: Report) -> Result<Settlement> {
-        let (Outcome::Ok(result), effects) = (report.outcome, report.effects) else {
+        let (Outcome::Ok(result), mut effects) = (report.outcome, report.effects) else {
             unreachable!("only a success comes here")
         };
+        if report.traceparent.is_some() {
+            effects
+                .follow_ups
+                .iter_mut()
+                .for_each(|next| next.envelope.traceparent.clone_from(&report.traceparent));
+            case.edit().traceparent = report.traceparent;
+        }
         let job = &case.envelope;
         let quiet =
             effects.opened.is_empty() && effects.follow_ups.is_empty() && effects.sealed.is_empty();

@@ -15,7 +15,12 @@ const LOGGED: u64 = 20;
 
 /// Metrics and traces.
 pub trait Observer: Send + Sync + 'static {
-    fn attempt(&self, job: &Envelope, report: &Report, began: Time);
+    /// It may give the report a `traceparent`.
+    fn attempt(&self, job: &Envelope, report: &mut Report, began: Time);
+
+    fn wants_calls(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -26,17 +31,25 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    /// Counts `new` successes, and says whether there is room to log them.
-    pub fn count(&self, new: u64, now: Time) -> bool {
-        let (second, count) = &mut *self.successes.lock();
-        if *second != now.millis() / 1000 {
-            if *count > LOGGED {
-                tracing::info!("{} more jobs succeeded", *count - LOGGED);
-            }
-            (*second, *count) = (now.millis() / 1000, 0);
+    /// Counts a success, and says whether there is room to log it.
+    fn count(&self, now: Time) -> bool {
+        let mut successes = self.successes.lock();
+        if successes.0 != now.millis() / 1000 {
+            summarise(std::mem::replace(&mut *successes, (now.millis() / 1000, 0)).1);
         }
-        *count += new;
-        *count <= LOGGED
+        successes.1 += 1;
+        successes.1 <= LOGGED
+    }
+
+    pub fn flush(&self) {
+        let count = &mut self.successes.lock().1;
+        summarise(std::mem::replace(count, LOGGED.min(*count)));
+    }
+}
+
+fn summarise(successes: u64) {
+    if successes > LOGGED {
+        tracing::info!("{} more jobs succeeded", successes - LOGGED);
     }
 }
 
@@ -59,11 +72,15 @@ impl Engine {
         let _ = self.journal.observers.set(observers);
     }
 
+    pub(super) fn calls_are_wanted(&self) -> bool {
+        self.journal.observers.get().into_iter().flatten().any(|observer| observer.wants_calls())
+    }
+
     pub(super) fn note_attempt(
         &self,
         case: &Case<'_>,
         job_type: &JobType,
-        report: &Report,
+        report: &mut Report,
         began: Time,
     ) {
         relay_logs(&case.envelope, report);
@@ -79,7 +96,7 @@ impl Engine {
             (&case.envelope.job, &case.envelope.id, case.envelope.attempts.saturating_add(1));
         let millis = report.usage.millis;
         match report.outcome {
-            Outcome::Ok(_) if self.journal.count(1, began.max(self.now())) => {
+            Outcome::Ok(_) if self.journal.count(self.now()) => {
                 tracing::info!(job, id, attempt, "succeeded in {millis:.1} ms")
             }
             Outcome::Ok(_) => tracing::debug!(job, id, attempt, "succeeded in {millis:.1} ms"),
@@ -91,7 +108,6 @@ impl Engine {
     }
 
     pub(super) fn note_free_attempt(&self, case: &Case<'_>, report: &Report, why: &str) {
-        relay_logs(&case.envelope, report);
         let (job, id, attempt) =
             (&case.envelope.job, &case.envelope.id, case.envelope.attempts.saturating_add(1));
         report.outcome.error().inspect(|error| {

@@ -4,9 +4,10 @@
 //! record of its end.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::time::Instant;
 
 use super::admit::Stop;
 use super::batch::Ending;
@@ -16,7 +17,7 @@ use super::{Engine, Setup, Ticket};
 use crate::backend::Delivery;
 use crate::config::{Config, JobType};
 use crate::job::{Envelope, Fault, Finished, Invocation, Kind, Outcome, Report, json};
-use crate::time::{MINUTE, SECOND, doubled, jittered};
+use crate::time::{MINUTE, Period, SECOND, doubled, jittered};
 
 /// What to do with the message.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,6 +44,19 @@ impl Case<'_> {
     pub fn edit(&mut self) -> &mut Envelope {
         Arc::make_mut(&mut self.envelope)
     }
+}
+
+/// Says whether the attempt timed out, and if so that the function's time was too short.
+fn blame_the_deadline(report: &mut Report, timeout: Duration) -> bool {
+    let Outcome::Retry { error: Fault { kind: Kind::Timeout, message }, .. } = &mut report.outcome
+    else {
+        return false;
+    };
+    *message = format!(
+        "the function's time ran out after {}; raise the function's timeout",
+        Period::rounded(timeout)
+    );
+    true
 }
 
 impl Engine {
@@ -84,23 +98,21 @@ impl Engine {
             Err(stop) => return Box::pin(self.turn_away(case, stop)).await,
         };
         let (began, timeout) = (self.now(), case.ticket.time_for(&job));
-        let report = self.attempt(case, &job, timeout).await;
+        let mut report = self.attempt(case, &job, timeout).await;
         self.vacate(case).await;
+        let cut_off = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
+        self.note_attempt(case, &job, &mut report, began);
         let outage = self.weigh_contacts(case, &job, &report, began).await;
-        let cut_off = timeout < job.timeout.0
-            && case.ticket.waited
-            && report.outcome.error().is_some_and(|e| e.kind == Kind::Timeout);
 
         if let Some(stop) = outage {
             self.note_free_attempt(case, &report, "a dependency is down");
             return Box::pin(self.turn_away(case, stop)).await;
         }
-        if cut_off {
+        if cut_off && case.ticket.waited {
             self.note_free_attempt(case, &report, "the invocation ran out of time");
             case.edit().first = true;
             return Box::pin(self.defer(case, Duration::ZERO)).await;
         }
-        self.note_attempt(case, &job, &report, began);
         match report.outcome {
             Outcome::Ok(_) => self.succeed(case, report).await,
             Outcome::Snooze(wait) => Box::pin(self.snooze(case, wait)).await,
@@ -113,11 +125,17 @@ impl Engine {
     async fn attempt(&self, case: &mut Case<'_>, job: &Arc<JobType>, timeout: Duration) -> Report {
         let (envelope, shared, started) =
             (case.envelope.clone(), self.shared.clone(), Instant::now());
-        let run =
-            case.setup.sandbox.run(Invocation { job: job.clone(), envelope, timeout, shared });
+        let run = case.setup.sandbox.run(Invocation {
+            job: job.clone(),
+            envelope,
+            timeout,
+            shared,
+            time_calls: self.calls_are_wanted(),
+        });
         let report = match &case.slot {
             None => run.await,
             Some(slot) => tokio::select! {
+                biased;
                 report = run => report,
                 never = self.slots.keep(slot) => match never {},
             },

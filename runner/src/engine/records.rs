@@ -107,7 +107,7 @@ impl Contention {
         self.0 += 1;
         ensure!(self.0 < 40, "the store is too busy: a record kept changing");
         let longest = doubled(Duration::from_millis(1), self.0, Duration::from_millis(250));
-        tokio::time::sleep(longest.mul_f64(rand::random())).await;
+        tokio::time::sleep(crate::random::up_to(longest)).await;
         Ok(())
     }
 }

@@ -59,7 +59,8 @@ impl Room {
 
     pub fn ticket(self: &Arc<Self>) -> Ticket {
         self.demand.fetch_add(1, SeqCst);
-        Ticket { room: self.clone(), counted: true, seat: None, solo: None, waited: false }
+        let waited = self.deadline.is_some() && !self.longest.lock().is_empty();
+        Ticket { room: self.clone(), counted: true, seat: None, solo: None, waited }
     }
 
     /// The tickets that have a seat, or are about to ask for one.
@@ -83,7 +84,7 @@ pub struct Ticket {
     counted: bool,
     seat: Option<OwnedSemaphorePermit>,
     solo: Option<OwnedSemaphorePermit>,
-    /// Other jobs have used up some of this one's time.
+    /// It did not start with the invocation, so it has not had all of its time.
     pub(super) waited: bool,
 }
 
@@ -129,7 +130,7 @@ impl Ticket {
     pub(super) async fn ask_for_solitude(&mut self) -> bool {
         // A job that kills its worker and its old neighbours come back together. A random
         // order, and stepping aside, let the neighbours finish.
-        self.rest(SECOND.mul_f64(rand::random())).await;
+        self.rest(crate::random::up_to(SECOND)).await;
         let turn = tokio::time::timeout(SECOND / 4, self.room.solo.clone().acquire_owned());
         self.solo = turn.await.ok().and_then(Result::ok);
         self.solo.is_some()
@@ -153,6 +154,7 @@ impl Ticket {
     /// Sleeps without a seat, and not past the deadline.
     pub(super) async fn rest(&mut self, wait: Duration) {
         self.stand();
+        self.waited = true;
         let end = Instant::now() + wait;
         tokio::time::sleep_until(self.room.deadline.map_or(end, |deadline| deadline.min(end)))
             .await;

@@ -136,11 +136,11 @@ impl Engine {
             line = line.or_else(|| self.slots.join_line(&slot.limit, 4 * most + 16));
             let Some(line) = line.as_ref().filter(|_| Instant::now() < give_up) else {
                 return Err(Stop::Wait(
-                    patience(self.now() - case.envelope.since)
-                        .mul_f64(rand::random_range(0.5..1.0)),
+                    crate::random::up_to(patience(self.now() - case.envelope.since)).max(GLANCE),
                 ));
             };
             tokio::select! {
+                biased;
                 () = case.ticket.rest(GLANCE) => {}
                 () = line.notified() => {}
             }

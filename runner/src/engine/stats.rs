@@ -207,13 +207,13 @@ impl Engine {
 
     pub async fn flush_stats(&self) -> Result<()> {
         let now = self.now();
-        self.journal.count(0, now);
+        self.journal.flush();
         let (figures, waits) = (
             std::mem::take(&mut *self.stats.figures.lock()),
             std::mem::take(&mut *self.stats.waits.lock()),
         );
         // Writers that touch one item conflict, so each period has a few.
-        let shard = rand::random_range(0..if self.queue.reach().metered { 4 } else { 1 });
+        let shard = crate::random::below(if self.queue.reach().metered { 4 } else { 1 });
         let mut writes = Vec::new();
         for grain in [Grain::Minute, Grain::Hour] {
             let mut sums = BTreeMap::<(Time, &str), Figures>::new();

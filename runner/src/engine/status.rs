@@ -4,14 +4,16 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::stats::wait_key;
-use super::{Engine, Pausable};
+use super::{Engine, Grain, Pausable};
 use crate::backend::Counts;
 use crate::job::Fault;
-use crate::time::{Period, Time};
+use crate::time::{HOUR, Period, Time};
 
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub queues: Vec<QueueStatus>,
+    /// From the workers' figures, which lag by a few seconds.
+    pub succeeded_last_hour: i64,
     pub failed: i64,
     pub failed_by_job: Counts,
     pub paused: Vec<Pausable>,
@@ -94,14 +96,22 @@ impl Engine {
         });
         let (failed, paused) =
             (failed_by_job.values().sum(), switches.paused.into_keys().collect());
+        let figures = self.figures(Grain::Minute, self.now() - HOUR).await?;
+        let succeeded_last_hour = figures.values().map(|figures| figures.succeeded).sum();
         Ok(Status {
             queues,
+            succeeded_last_hour,
             failed,
             failed_by_job,
             paused,
             breakers,
             schedules: schedules.collect(),
         })
+    }
+
+    /// Fails if the queue or the store does not answer.
+    pub async fn ping(&self) -> Result<()> {
+        tokio::try_join!(self.queue.state(crate::config::DLQ), self.failure_counts()).map(drop)
     }
 
     /// Whether the queues and the DLQ hold nothing, and no job is on its way from a timer.

@@ -31,7 +31,7 @@ impl Timer {
     fn at(time: Time, jobs: Vec<Envelope>) -> Self {
         Self {
             key: Key::new(
-                partition(rand::random_range(0..SHARDS)),
+                partition(crate::random::below(SHARDS)),
                 format!("{} {}", time.sortable(), new_id()),
             ),
             jobs,

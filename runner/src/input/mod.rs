@@ -4,7 +4,6 @@
 
 mod csv;
 mod lines;
-mod schema;
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -13,8 +12,6 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use encoding_rs::Encoding;
 use sha2::{Digest, Sha256};
-
-pub use schema::Schema;
 
 use crate::files::decoded;
 use crate::job::Json;

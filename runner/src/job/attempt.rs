@@ -15,6 +15,11 @@ use crate::time::Time;
 pub trait Sandbox: Send + Sync + 'static {
     /// Runs one attempt in a fresh instance. Nothing of it is still running afterwards.
     async fn run(&self, invocation: Invocation) -> Report;
+
+    /// Refuses a payload that does not fit the schema which the job type's handler publishes.
+    fn check_payload(&self, _job: &str, _payload: &Json) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 pub struct Invocation {
@@ -23,6 +28,14 @@ pub struct Invocation {
     /// The job type's timeout, or less if a deadline is nearer.
     pub timeout: Duration,
     pub shared: Arc<dyn Shared>,
+    /// The report should list the host calls.
+    pub time_calls: bool,
+}
+
+impl Invocation {
+    pub fn new(job: Arc<JobType>, envelope: Arc<Envelope>, shared: Arc<dyn Shared>) -> Self {
+        Self { timeout: job.timeout.0, job, envelope, shared, time_calls: false }
+    }
 }
 
 /// The parts of the store that a plugin can reach.
@@ -93,12 +106,35 @@ pub struct Report {
     pub contacts: Vec<Contact>,
     /// The host's calls and answers, if the attempt failed.
     pub recording: Option<Json>,
+    pub calls: Vec<TimedCall>,
+    /// The attempt's place in a trace, which its follow-ups continue.
+    pub traceparent: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TimedCall {
+    pub call: &'static str,
+    pub summary: String,
+    /// From the attempt's start.
+    pub started_ms: f64,
+    pub took_ms: f64,
+    pub failed: Option<super::Kind>,
 }
 
 impl From<Outcome> for Report {
     fn from(outcome: Outcome) -> Self {
         let (usage, logs, plugin, effects, contacts) = Default::default();
-        Self { outcome, usage, logs, plugin, effects, contacts, recording: None }
+        Self {
+            outcome,
+            usage,
+            logs,
+            plugin,
+            effects,
+            contacts,
+            recording: None,
+            calls: Vec::new(),
+            traceparent: None,
+        }
     }
 }
 

@@ -113,7 +113,9 @@ impl Attempt {
         }
         let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
         let place = frames.first().and_then(|frame| frame.func_name());
-        let place = place.map(|name| format!(" in {name}")).unwrap_or_default();
+        let place = place
+            .map(|name| format!(" in {:#}", rustc_demangle::demangle(name)))
+            .unwrap_or_default();
         match (error.downcast_ref::<Trap>(), &self.panic) {
             (Some(Trap::OutOfFuel), _) => Fault::new(
                 Kind::Fuel,
@@ -185,8 +187,9 @@ pub(super) async fn run_live(
     outside: &Arc<Outside>,
     invocation: Invocation,
 ) -> Report {
-    let Invocation { job, envelope, timeout, shared } = invocation;
-    let tape = Tape::live(job.record, outside.clock.clone());
+    let Invocation { job, envelope, timeout, shared, time_calls } = invocation;
+    let mut tape = Tape::live(job.record, outside.clock.clone());
+    tape.timed = time_calls.then(|| (Instant::now(), Vec::new()));
     let mut attempt = Attempt::new(job, envelope, outside.config.clone(), tape);
     attempt.live = Some(Live::new(outside.clone(), shared));
 
@@ -198,6 +201,11 @@ pub(super) async fn run_live(
         report.contacts = live.end().await;
     }
     report.logs = std::mem::take(&mut *attempt.log.lock()).finish(&attempt.config.secrets);
+    report.calls = attempt.tape.timed.take().map(|(_, calls)| calls).unwrap_or_default();
+    for call in &mut report.calls {
+        call.summary = attempt.config.secrets.text(&call.summary);
+        call.took_ms = call.took_ms.min(usage.millis - call.started_ms).max(0.0);
+    }
     match report.outcome {
         Outcome::Ok(_) => report.effects = attempt.pending.effects,
         Outcome::Snooze(_) => {}

@@ -9,11 +9,12 @@ mod plugin;
 mod recording;
 mod replay;
 mod runtime;
+mod schema;
 mod tape;
 mod wasi;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 
@@ -24,7 +25,7 @@ pub use runtime::{Architecture, Runtime};
 
 use crate::backend::aws::Aws;
 use crate::config::Config;
-use crate::job::{Fault, Invocation, Kind, Outcome, Report, Sandbox};
+use crate::job::{Fault, Invocation, Json, Kind, Outcome, Report, Sandbox};
 use crate::outbound::{http::Http, mail::Mailer, sql::Databases};
 use crate::time::Clock;
 
@@ -43,6 +44,8 @@ mod bindings {
 pub struct Entry {
     pub plugin: Arc<Plugin>,
     pub handler: String,
+    /// Compiled when a payload is first checked.
+    schema: Arc<OnceLock<Option<schema::Schema>>>,
 }
 
 /// What lies beyond the sandbox.
@@ -78,5 +81,9 @@ impl Sandbox for Wasm {
             .into();
         };
         attempt::run_live(entry, &self.outside, invocation).await
+    }
+
+    fn check_payload(&self, job: &str, payload: &Json) -> Result<(), String> {
+        self.entries.get(job).map_or(Ok(()), |entry| entry.check_payload(payload))
     }
 }

@@ -12,9 +12,10 @@ use wasmtime::component::Component;
 
 use super::attempt::{self, Attempt};
 use super::bindings::PluginPre;
+use super::schema::Schema;
 use super::{Entry, Runtime};
 use crate::config::JobType;
-use crate::job::did_you_mean;
+use crate::job::{Json, did_you_mean};
 use crate::limits;
 
 const HOW_TO_BUILD: &str = "build it with `jobwick build`, or as a cdylib for \
@@ -148,12 +149,25 @@ impl Plugin {
                 names.join(", ")
             );
         };
-        Ok(Entry { plugin: self.clone(), handler: handler.name.clone() })
+        Ok(Entry { plugin: self.clone(), handler: handler.name.clone(), schema: Arc::default() })
     }
 }
 
 impl Entry {
-    pub fn schema(&self) -> Option<&serde_json::Value> {
-        self.plugin.handlers.iter().find(|handler| handler.name == self.handler)?.schema.as_ref()
+    /// Refuses a payload that does not fit the schema which the handler publishes.
+    pub fn check_payload(&self, payload: &Json) -> Result<(), String> {
+        let compile = || {
+            let published = self
+                .plugin
+                .handlers
+                .iter()
+                .find(|handler| handler.name == self.handler)?
+                .schema
+                .as_ref()?;
+            Schema::new(published)
+                .inspect_err(|error| tracing::warn!("payloads are not checked: {error}"))
+                .ok()
+        };
+        self.schema.get_or_init(compile).as_ref().map_or(Ok(()), |schema| schema.check(payload))
     }
 }

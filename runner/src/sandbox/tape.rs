@@ -16,10 +16,11 @@ use serde_json::Value;
 
 use super::mask;
 use super::recording::{Answer, Call, Recording, summary};
-use crate::job::{Fault, Kind};
+use crate::job::{Fault, Kind, TimedCall};
 use crate::limits;
 use crate::time::{Clock, Time};
 
+const MOST_TIMED: usize = 500;
 const MOST_TIMES: usize = 10_000;
 /// What a call costs beyond its own bytes.
 const OVERHEAD: usize = 256;
@@ -84,6 +85,8 @@ pub(super) struct Tape {
     mode: Mode,
     pub seed: [u8; 32],
     pub watch: Watch,
+    /// When the attempt began and its calls so far, if they are wanted for a trace.
+    pub timed: Option<(Instant, Vec<TimedCall>)>,
 }
 
 /// The plugin made a call that the recording cannot answer.
@@ -98,6 +101,10 @@ impl fmt::Display for Diverged {
 
 impl std::error::Error for Diverged {}
 
+fn millis(from: Instant, to: Instant) -> f64 {
+    (to - from).as_micros() as f64 / 1000.0
+}
+
 fn value(of: &impl Serialize) -> Value {
     serde_json::to_value(of).unwrap_or_default()
 }
@@ -109,6 +116,7 @@ impl Tape {
             mode,
             seed: rand::random(),
             watch: Watch { clock: Some(clock), times: Arc::default() },
+            timed: None,
         }
     }
 
@@ -122,7 +130,7 @@ impl Tape {
             (unused, truncated) = (recording.calls.clone(), recording.truncated);
         }
         let watch = Watch { clock: None, times: Arc::new(Mutex::new(times)) };
-        Self { mode: Mode::Replay { unused, truncated }, seed, watch }
+        Self { mode: Mode::Replay { unused, truncated }, seed, watch, timed: None }
     }
 
     /// One of several independent generators that follow from the seed.
@@ -140,7 +148,56 @@ impl Tape {
         live: impl Future<Output = Result<A, Fault>>,
     ) -> wasmtime::Result<Result<A, Fault>> {
         tokio::task::coop::consume_budget().await;
-        let (notes, room, truncated) = match &mut self.mode {
+        let Self { mode, timed, .. } = self;
+        // It stands as timed out until its answer comes.
+        let timing =
+            timed.as_mut().filter(|(_, calls)| calls.len() < MOST_TIMED).map(|(began, calls)| {
+                let (summary, started_ms) =
+                    (summary(call, &value(&request)), millis(*began, Instant::now()));
+                (
+                    *began,
+                    calls.push_mut(TimedCall {
+                        call,
+                        summary,
+                        started_ms,
+                        took_ms: f64::INFINITY,
+                        failed: Some(Kind::Timeout),
+                    }),
+                )
+            });
+        let answer = mode.call(call, request, live).await;
+        if let (Some((began, timing)), Ok(answer)) = (timing, &answer) {
+            timing.took_ms = millis(began, Instant::now()) - timing.started_ms;
+            timing.failed = answer.as_ref().err().map(|fault| fault.kind);
+        }
+        answer
+    }
+
+    /// The calls so far, unmasked, and whether some are missing.
+    pub fn take_calls(&mut self, began: Instant) -> (Vec<Call>, bool) {
+        let Mode::Live { notes, truncated, .. } = &mut self.mode else {
+            return (Vec::new(), false);
+        };
+
+        let calls = std::mem::take(notes).into_iter().map(|note| Call {
+            call: note.call.into(),
+            request: (note.request)(),
+            answer: note.answer.map(|answer| answer()),
+            started_ms: millis(began, note.started),
+            took_ms: millis(note.started, note.ended.unwrap_or_else(Instant::now)),
+        });
+        (calls.collect(), *truncated)
+    }
+}
+
+impl Mode {
+    async fn call<A: Noted + Clone + DeserializeOwned>(
+        &mut self,
+        call: &'static str,
+        request: Arc<impl Noted>,
+        live: impl Future<Output = Result<A, Fault>>,
+    ) -> wasmtime::Result<Result<A, Fault>> {
+        let (notes, room, truncated) = match self {
             Mode::Live { truncated: true, .. } => return Ok(live.await),
             Mode::Live { notes, room, truncated } => (notes, room, truncated),
             Mode::Replay { unused, truncated } => {
@@ -167,22 +224,6 @@ impl Tape {
             *truncated = true;
         }
         Ok(answer)
-    }
-
-    /// The calls so far, unmasked, and whether some are missing.
-    pub fn take_calls(&mut self, began: Instant) -> (Vec<Call>, bool) {
-        let Mode::Live { notes, truncated, .. } = &mut self.mode else {
-            return (Vec::new(), false);
-        };
-        let millis = |from: Instant, to: Instant| (to - from).as_micros() as f64 / 1000.0;
-        let calls = std::mem::take(notes).into_iter().map(|note| Call {
-            call: note.call.into(),
-            request: (note.request)(),
-            answer: note.answer.map(|answer| answer()),
-            started_ms: millis(began, note.started),
-            took_ms: millis(note.started, note.ended.unwrap_or_else(Instant::now)),
-        });
-        (calls.collect(), *truncated)
     }
 }
 

@@ -41,6 +41,7 @@ impl Worker {
         while !self.stop.is_cancelled() {
             let next = self.engine.send_due_alerts().await;
             tokio::select! {
+                biased;
                 () = self.nap(self.until("send alerts", next)) => {}
                 () = self.engine.alerted.notified() => self.nap(SECOND / 20).await,
             }

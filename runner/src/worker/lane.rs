@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::join_all;
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -19,7 +20,7 @@ pub(super) struct Lane {
     pub spec: QueueSpec,
     pub visibility: Duration,
     /// By receipt: when each was last hidden.
-    held: Mutex<HashMap<String, Instant>>,
+    held: Mutex<IndexMap<String, Instant>>,
     /// Messages that are not settled yet, and the bytes in them.
     pub open: AtomicUsize,
     pub bytes: AtomicUsize,
@@ -107,7 +108,7 @@ impl Lane {
     ) {
         self.bytes.fetch_sub(body.len(), Relaxed);
         drop(body);
-        self.held.lock().remove(&receipt);
+        self.held.lock().swap_remove(&receipt);
         for tries_left in (0..3).rev() {
             let settled = match settlement {
                 Settlement::Delete => self.deletes.submit(receipt.clone()).await,

@@ -38,7 +38,7 @@ impl Worker {
 
     pub async fn run(&self) -> Result<()> {
         // Waiting would not create what is missing.
-        if let Some(Err(error)) = self.stop.run_until_cancelled(self.engine.status()).await
+        if let Some(Err(error)) = self.stop.run_until_cancelled(self.engine.ping()).await
             && Missing::caused(&error)
         {
             return Err(error);

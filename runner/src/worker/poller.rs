@@ -117,6 +117,7 @@ impl Worker {
                 }
             }
             tokio::select! {
+                biased;
                 Some((index, reserved, fetched)) = polls.next() => {
                     let least = states.iter().filter(|state| state.busy).map(|state| state.share).reduce(f64::min);
                     let state = &mut states[index];

@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::input::Format;
 use crate::job::json;
 use crate::sandbox::Portable;
-use crate::table::{Cells, Fidelity, Sheet};
+use crate::table::{Cells, Fidelity, Sheet, UTF8_MARK};
 
 /// Write failed jobs to a file that `failed retry --from` reads back, or one job's recording
 #[derive(clap::Args)]
@@ -74,8 +74,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         total += page.len() as u64;
     }
     if !as_json {
-        // Without the mark, Excel reads the file in a legacy encoding and garbles it.
-        out.write_all(if args.out.is_some() { "\u{feff}" } else { "" }.as_bytes())?;
+        out.write_all(if args.out.is_some() { UTF8_MARK } else { &[] })?;
         sheet.write(&mut out)?;
     }
     out.flush()?;

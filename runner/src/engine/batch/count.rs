@@ -81,7 +81,7 @@ pub(super) fn partition(batch: &str) -> String {
 }
 
 fn add(batch: &str, counts: Counts) -> Write {
-    Write::add(Key::new(partition(batch), format!("{:02}", rand::random_range(0..SHARDS))), counts)
+    Write::add(Key::new(partition(batch), format!("{:02}", crate::random::below(SHARDS))), counts)
 }
 
 fn note(counts: &mut Counts, what: impl std::fmt::Display, jobs: i64, rows: i64) {

@@ -57,8 +57,16 @@ fn header_key(name: &str) -> Key {
     Key::new(HEADERS, name)
 }
 
-fn members(name: &str) -> String {
-    format!("batch/{name}")
+/// One DynamoDB partition takes only 1,000 write units a second, so members spread over several.
+const MEMBER_SHARDS: u8 = 8;
+
+fn member_partitions(name: &str) -> impl Iterator<Item = String> {
+    (0..MEMBER_SHARDS).map(move |shard| format!("batch/{name}/{shard}"))
+}
+
+fn member_key(name: &str, sort: String) -> Key {
+    let shard = sort.bytes().fold(0, u8::wrapping_add) % MEMBER_SHARDS;
+    Key::new(member_partitions(name).nth(shard.into()).expect("it is one of them"), sort)
 }
 
 impl Engine {
@@ -108,8 +116,7 @@ impl Engine {
         while !jobs.is_empty() {
             let mut sent = jobs.clone();
             let joined = |job: &Envelope| {
-                put(Key::new(members(batch), format!("joined {}", job.id)), &())
-                    .when(Condition::Absent)
+                put(member_key(batch, format!("joined {}", job.id)), &()).when(Condition::Absent)
             };
             let mut writes: Vec<_> = jobs.iter().map(joined).collect();
             writes.extend(self.list(sent.iter_mut()));
@@ -256,7 +263,8 @@ impl Engine {
     }
 
     async fn remove_batch(&self, name: &str, entry: Key, mut pages: usize) -> Result<()> {
-        for partition in [members(name), count::partition(name)] {
+        for partition in member_partitions(name).chain([count::partition(name)]).collect::<Vec<_>>()
+        {
             loop {
                 let page = self.records.store.scan(&partition, &Range::default(), 500).await?;
                 if page.is_empty() {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, members};
+use super::{Ending, member_key, member_partitions};
 use crate::backend::{Key, Range};
 use crate::engine::records::Records;
 use crate::engine::{Engine, Kept, Pager};
@@ -62,20 +62,45 @@ impl MemberResult {
 }
 
 pub(super) fn result_key(member: &Membership) -> Key {
-    Key::new(members(&member.batch), format!("{PREFIX}{}", member.key))
+    member_key(&member.batch, format!("{PREFIX}{}", member.key))
 }
 
-fn pager(records: &Records, batch: &str, after: Option<String>) -> Pager<MemberResult> {
-    let all = Range::prefix(PREFIX);
-    records.scan(
-        members(batch),
-        Range { after: after.filter(|after| after.starts_with(PREFIX)).or(all.after), ..all },
-    )
+/// Reads the partitions as one, in the order of their keys.
+struct Merged {
+    /// Those whose next member is not read yet.
+    unread: Vec<Pager<MemberResult>>,
+    heads: Vec<(Kept<MemberResult>, Pager<MemberResult>)>,
+}
+
+impl Merged {
+    fn new(records: &Records, batch: &str, after: Option<String>, page: usize) -> Self {
+        let all = Range::prefix(PREFIX);
+        let range =
+            Range { after: after.filter(|after| after.starts_with(PREFIX)).or(all.after), ..all };
+        Self {
+            unread: member_partitions(batch)
+                .map(|partition| records.scan(partition, range.clone()).by(page))
+                .collect(),
+            heads: Vec::new(),
+        }
+    }
+
+    async fn next(&mut self) -> Result<Option<Kept<MemberResult>>> {
+        while let Some(mut pager) = self.unread.pop() {
+            self.heads.extend(pager.next().await?.map(|head| (head, pager)));
+        }
+        let least = (0..self.heads.len()).min_by_key(|&place| &self.heads[place].0.sort);
+        Ok(least.map(|place| {
+            let (head, pager) = self.heads.swap_remove(place);
+            self.unread.push(pager);
+            head
+        }))
+    }
 }
 
 /// The members that one job added sort by id, and are put back in the order that it added them.
 pub struct Results {
-    pager: Pager<MemberResult>,
+    pager: Merged,
     ahead: Option<Kept<MemberResult>>,
 }
 
@@ -106,7 +131,7 @@ impl Results {
 impl Engine {
     /// The members that have ended.
     pub fn batch_results(&self, name: &str) -> Results {
-        Results { pager: pager(&self.records, name, None), ahead: None }
+        Results { pager: Merged::new(&self.records, name, None, 500), ahead: None }
     }
 }
 
@@ -120,7 +145,15 @@ pub(in crate::engine) async fn results_page(
         members: Vec<&'a MemberResult>,
         next: Option<&'a str>,
     }
-    let page = pager(records, batch, cursor).page().await?;
+    let (mut members, mut page, mut bytes) =
+        (Merged::new(records, batch, cursor, 150), Vec::new(), 0);
+    while page.len() < 1000
+        && bytes < crate::limits::MIB
+        && let Some(member) = members.next().await?
+    {
+        bytes += member.weight();
+        page.push(member);
+    }
     let page = Page {
         members: page.iter().map(|member| &member.value).collect(),
         next: page.last().map(|last| &*last.sort),

@@ -3,13 +3,13 @@
 use jobwick_sdk::{Context, Error};
 
 #[derive(serde::Deserialize)]
-struct Quote {
+pub struct Quote {
     price: String,
     /// Where to look up the exchange rate: a call that the old code never made.
     rate: Option<String>,
 }
 
-fn price(cx: &Context, url: String) -> Result<u64, Error> {
+pub fn price(cx: &Context, url: String) -> Result<u64, Error> {
     let quote: Quote = cx.http().get(url).send()?.json()?;
     if let Some(rate) = quote.rate {
         // Swallowing the answer must not turn an unrecorded call into a pass.

@@ -1,0 +1,20 @@
+//! The author's loop: new projects and plugins, and building them.
+//!
+//! A plugin's source lives in a folder of its own, and is built to `plugin.wasm` in that folder.
+
+pub mod build;
+pub mod scaffold;
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    /// JavaScript or TypeScript
+    #[value(aliases = ["javascript", "ts", "typescript"])]
+    Js,
+    #[value(alias = "py")]
+    Python,
+}
+
+const OUTPUT: &str = "plugin.wasm";
+/// Beside the Rust plugins, since the SDK is not on crates.io.
+const SDK_FOLDER: &str = "jobwick-sdk";

@@ -1,0 +1,119 @@
+//! Writes projects and plugins from the templates in the binary. It overwrites nothing.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
+
+use super::{Language, OUTPUT, SDK_FOLDER};
+use crate::config::{ConfigError, Source};
+use crate::files::create_folder_for;
+
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+
+fn unpack(template: &str, to: &Path, name: &str) -> Result<()> {
+    let mut folders = vec![TEMPLATES.get_dir(template).expect("the template is in the binary")];
+    while let Some(folder) = folders.pop() {
+        folders.extend(folder.dirs());
+        for file in folder.files() {
+            // Cargo would leave a folder with a real Cargo.toml out of our package.
+            let path = to.join(
+                file.path().strip_prefix(template)?.to_string_lossy().trim_end_matches(".in"),
+            );
+            let text = String::from_utf8_lossy(file.contents())
+                .replace("__NAME__", name)
+                .replace("__VERSION__", env!("CARGO_PKG_VERSION"));
+            create_folder_for(&path)
+                .and_then(|()| std::fs::write(&path, text))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn append(path: &Path, text: &str) -> Result<()> {
+    let opened = std::fs::OpenOptions::new().create(true).append(true).open(path);
+    opened
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Returns the config's path.
+pub fn project(folder: &Path, language: Language) -> Result<PathBuf> {
+    let config = folder.join("jobwick.toml");
+    ensure!(
+        !config.exists(),
+        ConfigError(format!(
+            "{} exists; add a job to it with `jobwick new NAME`",
+            config.display()
+        ))
+    );
+    ensure!(
+        !folder.join("plugins/hello").exists(),
+        ConfigError(format!(
+            "{} exists; choose another folder",
+            folder.join("plugins/hello").display()
+        ))
+    );
+    unpack("project", folder, "")?;
+    let ignore = folder.join(".gitignore");
+    append(
+        &ignore,
+        if ignore.exists() {
+            "\n/.jobwick/\n/dist/jobwick.*\n"
+        } else {
+            "/.jobwick/\n/dist/jobwick.*\n"
+        },
+    )?;
+    plugin(&config, "hello", language)?;
+    Ok(config)
+}
+
+/// Writes a plugin, and adds its job type to the config. Returns its folder.
+pub fn plugin(config: &Path, name: &str, language: Language) -> Result<PathBuf> {
+    let legal = name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c));
+    ensure!(
+        legal && name != SDK_FOLDER && crate::job::check_name(name).is_ok(),
+        ConfigError(
+            "use lower-case letters, digits, `-` and `_` for the name, as in send-receipt".into()
+        )
+    );
+    let mut source = Source::read(config)?;
+    let existing = source.parse(&Default::default())?;
+    ensure!(
+        !existing.jobs.contains_key(name),
+        ConfigError(format!("the config has [jobs.{name}] already"))
+    );
+    let folder = existing.folder.join("plugins").join(name);
+    ensure!(
+        !folder.exists(),
+        ConfigError(format!("{} exists; choose another name", folder.display()))
+    );
+    let table = format!("\n[jobs.{name}]\nplugin = \"plugins/{name}/{OUTPUT}\"\n");
+    source.text += &table;
+    source.parse(&Default::default())?;
+
+    let (template, ignored) = match language {
+        Language::Rust => ("rust", "/target/"),
+        Language::Js => ("js", "/node_modules/"),
+        Language::Python => ("python", "__pycache__/"),
+    };
+    unpack(template, &folder, name)?;
+    append(&folder.join(".gitignore"), &format!("/{OUTPUT}\n{ignored}\n"))?;
+    if language == Language::Rust {
+        sdk_beside(&folder)?
+    } else {
+        unpack("sdk/wit", &folder.join("wit"), "")?
+    }
+    // Written whole, since a config in UTF-16 could not take more bytes of UTF-8.
+    std::fs::write(config, source.text)
+        .with_context(|| format!("cannot write {}", config.display()))?;
+    Ok(folder)
+}
+
+pub(super) fn sdk_beside(plugin: &Path) -> Result<()> {
+    let sdk = plugin.with_file_name(SDK_FOLDER);
+    if sdk.exists() { Ok(()) } else { unpack("sdk", &sdk, "") }
+}

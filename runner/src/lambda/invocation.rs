@@ -1,0 +1,153 @@
+//! The work of one invocation, within its deadline. Nothing is left running when it returns.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+use super::OVERHEAD_MEMORY;
+use crate::backend::Delivery;
+use crate::config::QueueSpec;
+use crate::engine::{Engine, Room, Settlement};
+use crate::time::SECOND;
+
+/// The tick comes each minute, give or take.
+const LOOKAHEAD: Duration = Duration::from_secs(90);
+/// For a message that the deadline left unsettled.
+const COME_BACK: Settlement = Settlement::Hide(SECOND);
+
+pub struct Invocation<'a> {
+    engine: &'a Arc<Engine>,
+    /// When attempts must end, when their outcomes must be stored, and when the answer must go.
+    pub(super) attempts: Instant,
+    settling: Instant,
+    pub(super) answer: Instant,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(engine: &'a Arc<Engine>, left: Duration) -> Self {
+        let (end, margin) = (Instant::now() + left, (left / 5).min(3 * SECOND));
+        Self {
+            engine,
+            attempts: end - margin,
+            settling: end - margin / 2,
+            answer: end - margin / 6,
+        }
+    }
+
+    /// Returns the ids of the messages that must stay. Lambda deletes all the others.
+    pub async fn batch(
+        &self,
+        spec: &QueueSpec,
+        deliveries: &[Delivery],
+        memory: usize,
+    ) -> Vec<String> {
+        let settlements = if spec.is_dlq() {
+            let consumed =
+                timeout_at(self.attempts, self.engine.consume_dead_letters(deliveries)).await;
+            consumed.unwrap_or_else(|_| vec![COME_BACK; deliveries.len()])
+        } else {
+            self.run_jobs(spec, deliveries, memory).await
+        };
+        let kept =
+            deliveries.iter().zip(settlements).filter_map(
+                |(delivery, settlement)| match settlement {
+                    Settlement::Hide(wait) => {
+                        Some(((delivery.receipt.clone(), wait), delivery.message_id.clone()))
+                    }
+                    Settlement::Delete => None,
+                },
+            );
+        let (backoffs, ids): (Vec<_>, Vec<_>) = kept.unzip();
+        let last_steps = async {
+            if !backoffs.is_empty()
+                && let Some(Err(error)) = self
+                    .engine
+                    .queue()
+                    .hide(&spec.name, backoffs)
+                    .await
+                    .into_iter()
+                    .find(Result::is_err)
+            {
+                tracing::warn!(
+                    "cannot set a backoff, so the queue's visibility timeout applies: {error:#}"
+                );
+            }
+            if spec.is_dlq()
+                && let Err(error) = self.alert().await
+            {
+                tracing::warn!("alerts wait for the next tick: {error:#}");
+            }
+        };
+        let _ = timeout_at(self.answer, last_steps).await;
+        ids
+    }
+
+    async fn run_jobs(
+        &self,
+        spec: &QueueSpec,
+        deliveries: &[Delivery],
+        memory: usize,
+    ) -> Vec<Settlement> {
+        #[derive(Deserialize)]
+        struct Order {
+            first: bool,
+        }
+        let room = Room::until(self.attempts, memory.saturating_sub(OVERHEAD_MEMORY));
+        let mut lines = IndexMap::<_, Vec<_>>::new();
+        for (place, delivery) in deliveries.iter().enumerate() {
+            let group = if spec.fifo { (delivery.group.clone(), 0) } else { (None, place) };
+            lines.entry(group).or_default().push((place, delivery.clone()));
+        }
+        // A job that the last deadline cut off goes first.
+        lines.sort_by_cached_key(|_, line| {
+            !serde_json::from_str(&line[0].1.body).is_ok_and(|job: Order| job.first)
+        });
+
+        let settlements = Arc::new(Mutex::new(vec![COME_BACK; deliveries.len()]));
+        let mut tasks = JoinSet::new();
+        for line in lines.into_values() {
+            let (engine, room, queue, settlements) =
+                (self.engine.clone(), room.clone(), spec.name.clone(), settlements.clone());
+            tasks.spawn(async move {
+                for (place, delivery) in line {
+                    let settlement = engine.process(&queue, &delivery, room.ticket()).await;
+                    settlements.lock()[place] = settlement;
+                    // The rest of its group must not overtake it.
+                    if settlement != Settlement::Delete {
+                        break;
+                    }
+                }
+            });
+            // Lets it ask for its seat before the next one does.
+            tokio::task::yield_now().await;
+        }
+        let _ =
+            timeout_at(self.settling, async { while tasks.join_next().await.is_some() {} }).await;
+        tasks.shutdown().await;
+        settlements.lock().clone()
+    }
+
+    /// What is left over goes with the next tick.
+    async fn alert(&self) -> Result<()> {
+        let stop = self.attempts.min(Instant::now() + 20 * SECOND);
+        while let Some(next) = self.engine.send_due_alerts().await? {
+            let next = Instant::now() + (next - self.engine.now());
+            if next > stop {
+                break;
+            }
+            tokio::time::sleep_until(next).await;
+        }
+        Ok(())
+    }
+
+    pub async fn tick(&self) -> Result<()> {
+        let work = async { tokio::join!(self.engine.tick(LOOKAHEAD), self.alert()) };
+        timeout_at(self.answer, work).await.map_or(Ok(()), |(ticked, alerted)| ticked.and(alerted))
+    }
+}

@@ -1,0 +1,207 @@
+//! Is anything wrong, at a glance.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::extract::{Query, State};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::Site;
+use crate::engine::{Engine, Figures, Grain, Pausable, Status};
+use crate::time::{DAY, HOUR, MINUTE, Time};
+use crate::web::chart::{Chart, Series};
+use crate::web::layout::{Page, Reply, action, encoded, millis, number, span, table, when};
+
+/// A job that has waited this long is shown as a problem, unless the queue has its own `max_age`.
+const LATE: Duration = MINUTE.saturating_mul(5);
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Window {
+    #[default]
+    Hour,
+    Day,
+    Week,
+}
+
+#[derive(Deserialize)]
+pub struct Shown {
+    #[serde(default)]
+    pub range: Window,
+}
+
+impl Window {
+    fn shape(self) -> (Grain, Duration, &'static str) {
+        match self {
+            Self::Hour => (Grain::Minute, HOUR, "an hour ago"),
+            Self::Day => (Grain::Hour, DAY, "a day ago"),
+            Self::Week => (Grain::Hour, 7 * DAY, "a week ago"),
+        }
+    }
+
+    fn start(self, now: Time) -> Time {
+        let (grain, length, _) = self.shape();
+        grain.start(now) + grain.length() - length
+    }
+
+    pub async fn figures(self, engine: &Engine) -> Result<BTreeMap<(Time, String), Figures>> {
+        engine.figures(self.shape().0, self.start(engine.now())).await
+    }
+
+    pub fn heading(self, title: &str) -> Markup {
+        html! {
+            div.row.apart.section {
+                h2 { (title) }
+                nav.ranges aria-label="Period" {
+                    @for (range, name) in [(Self::Hour, "Hour"), (Self::Day, "Day"), (Self::Week, "Week")] {
+                        a href={ "?range=" (name.to_lowercase()) } aria-current=[(range == self).then_some("true")] { (name) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn problems(engine: &Engine, status: &Status) -> Markup {
+    let (config, now) = (engine.config(), engine.now());
+    let late: Vec<_> = status
+        .queues
+        .iter()
+        .filter_map(|queue| {
+            let most = config
+                .queues
+                .get(&queue.name)
+                .and_then(|queue| queue.max_age)
+                .map_or(LATE, |most| most.0);
+            Some((&queue.name, Duration::from_secs(queue.oldest_seconds?)))
+                .filter(|(_, age)| *age > most)
+        })
+        .collect();
+    html! {
+        @for breaker in &status.breakers {
+            div.notice.bad.row.apart {
+                div {
+                    p { strong { (breaker.dependency) " is down" } ". It went down " (when(breaker.since, now)) ". Jobs parked at no cost: " (number(breaker.parked.values().sum::<i64>())) "." }
+                    @if let Some(error) = &breaker.error { p.soft { (error.message) } }
+                }
+                (action(&format!("/switch?dependency={}", encoded(&breaker.dependency)), "Release the jobs", Some("They will run now, and pay their attempts if they fail. Release them?")))
+            }
+        }
+        @if status.failed > 0 {
+            div.notice.bad.row.apart { p { strong { (number(status.failed)) @if status.failed == 1 { " job has failed" } @else { " jobs have failed" } } "." } a.button href="/failed" { "See the causes" } }
+        }
+        @for (queue, age) in &late {
+            p.notice.warn { strong { "A job has waited " (span(*age)) } " on the queue " (queue) ". Is a worker running?" }
+        }
+        @for paused in &status.paused {
+            div.notice.warn.row.apart { p { strong { "The " (paused) " is paused" } "." } (toggle(paused, true, "/")) }
+        }
+        @if status.breakers.is_empty() && status.failed == 0 && late.is_empty() && status.paused.is_empty() {
+            p.notice { strong { "All is well." } " No failed jobs, no outage, and nothing is paused or late." }
+        }
+    }
+}
+
+pub fn toggle(what: &Pausable, paused: bool, back: &str) -> Markup {
+    let target = match what {
+        Pausable::Job(name) => format!("job={}", encoded(name)),
+        Pausable::Queue(name) => format!("queue={}", encoded(name)),
+    };
+    action(
+        &format!("/switch?{target}&pause={}&jobs={}", !paused, back == "/jobs"),
+        if paused { "Resume" } else { "Pause" },
+        None,
+    )
+}
+
+fn charts(range: Window, figures: &BTreeMap<(Time, String), Figures>, now: Time) -> Markup {
+    let (grain, length, start) = range.shape();
+    let (step, unit) = if range == Window::Week {
+        (3 * HOUR, "3 hours")
+    } else {
+        (grain.length(), if grain == Grain::Hour { "hour" } else { "minute" })
+    };
+    let (mut periods, mut all) =
+        (vec![Figures::default(); length.div_duration_f64(step) as usize], Figures::default());
+    for ((time, _), figures) in figures {
+        periods
+            .get_mut((*time - range.start(now)).div_duration_f64(step) as usize)
+            .into_iter()
+            .for_each(|period| period.merge(figures));
+        all.merge(figures);
+    }
+    let series = |name, colour, value: fn(&Figures) -> Option<f64>| Series {
+        name,
+        colour,
+        values: periods.iter().map(value).collect(),
+    };
+    let time =
+        |share| all.micros.quantile(share).map_or("–".into(), |micros| millis(micros / 1000.0));
+    let whole: fn(f64) -> String = |value| number(value as u64);
+    html! {
+        div.charts {
+            (Chart { title: &format!("Throughput, by the {}", unit), headline: format!("{} succeeded", number(all.succeeded)), start, format: whole, series: vec![series("Succeeded", "c-good", |f| Some(f.succeeded as f64))] }.render())
+            (Chart {
+                title: "Failures", headline: format!("{} attempts, {} jobs", number(all.failed_attempts), number(all.dead)), start, format: whole,
+                series: vec![series("Failed attempts", "c-warn", |f| Some(f.failed_attempts as f64)), series("Failed jobs", "c-bad", |f| Some(f.dead as f64))],
+            }.render())
+            (Chart {
+                title: "Duration, median and p95", headline: format!("{} and {}", time(0.5), time(0.95)), start, format: |micros| millis(micros / 1000.0),
+                series: vec![series("p95", "c-pale", |f| f.micros.quantile(0.95)), series("Median", "c-main", |f| f.micros.quantile(0.5))],
+            }.render())
+        }
+    }
+}
+
+pub async fn page(State(site): State<Site>, Query(Shown { range }): Query<Shown>) -> Reply {
+    let engine = &site.engine;
+    let (status, figures) = tokio::try_join!(engine.status(), range.figures(engine))?;
+    let config = engine.config();
+    let queues = html! {
+        @for queue in &status.queues {
+            tr {
+                td { (queue.name) }
+                td.n { (number(queue.ready)) } td.n { (number(queue.hidden)) } td.n { (number(queue.delayed)) }
+                td.n { (queue.oldest_seconds.map_or("–".into(), |seconds| span(Duration::from_secs(seconds)))) }
+                @let what = Pausable::Queue(queue.name.clone());
+                td.n { @if config.queues.contains_key(&queue.name) { (toggle(&what, status.paused.contains(&what), "/")) } }
+            }
+        }
+    };
+    let content = html! {
+        (problems(engine, &status))
+        (range.heading("Activity"))
+        (charts(range, &figures, engine.now()))
+        h2 { "Queues" }
+        (table("Queues", &["Queue", "#Ready", "#Running or retrying", "#Delayed", "#Oldest", "#Action"], queues))
+    };
+    Ok(Page { section: "/", title: "Overview", live: true }.render(&site, content))
+}
+
+#[derive(Deserialize)]
+pub struct Switch {
+    job: Option<String>,
+    queue: Option<String>,
+    dependency: Option<String>,
+    #[serde(default)]
+    pause: bool,
+    /// It came from the page of job types.
+    #[serde(default)]
+    jobs: bool,
+}
+
+pub async fn switch(State(site): State<Site>, Query(switch): Query<Switch>) -> Reply {
+    let (engine, back) = (&site.engine, if switch.jobs { "/jobs" } else { "/" });
+    let Some(what) = switch.job.map(Pausable::Job).or(switch.queue.map(Pausable::Queue)) else {
+        engine.release_parked(&switch.dependency.unwrap_or_default()).await?;
+        return site.done("The parked jobs are released.", back);
+    };
+    if switch.pause {
+        engine.pause(&what).await?
+    } else {
+        engine.resume(&what).await?
+    };
+    site.done(format!("The {what} is {}.", if switch.pause { "paused" } else { "resumed" }), back)
+}
