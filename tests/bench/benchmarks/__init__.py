@@ -1,0 +1,51 @@
+"""The benchmarks, a file for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.session import Session
+
+from benchmarks import (
+    cold_start,
+    compute,
+    drain,
+    enqueue,
+    latency,
+    memory,
+    rate,
+    sandbox,
+    scale,
+    site,
+    sqs,
+    urls,
+)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    run: Callable[[Session], None]
+    peers: tuple[str, ...] = ()
+    """What `install` must provide for the peers."""
+    servers: tuple[str, ...] = ()
+    """What it must provide even with no peers."""
+    localstack: bool = False
+    """It runs under `with-localstack`, and a quick run leaves it out unless it is named."""
+    long: bool = False
+    """A full run leaves it out unless it is named."""
+
+
+BENCHMARKS = {
+    "drain": Benchmark(drain.run, peers=("redis", "node", "sidekiq", "laravel")),
+    "sandbox": Benchmark(sandbox.run),
+    "compute": Benchmark(compute.run),
+    "latency": Benchmark(latency.run, peers=("redis", "node")),
+    "urls": Benchmark(urls.run, peers=("redis", "laravel")),
+    "site": Benchmark(site.embedded),
+    "site-localstack": Benchmark(site.on_localstack, localstack=True, long=True),
+    "enqueue": Benchmark(enqueue.run),
+    "rate": Benchmark(rate.run),
+    "sqs": Benchmark(sqs.run, servers=("node",), localstack=True),
+    "lambda": Benchmark(cold_start.run, peers=("node",)),
+    "memory": Benchmark(memory.run, peers=("redis", "node")),
+    "scale": Benchmark(scale.run, long=True),
+}

@@ -1,0 +1,1 @@
+"""What the benchmarks share: processes, servers, projects, peers and the report."""
