@@ -277,21 +277,33 @@ class Deadlines(Case):
         function.drain(self.queue)
         self.assertEqual(self.failures(), [("timeout", 1)])
 
-    def test_a_cut_off_is_free_after_a_late_start_and_the_job_then_goes_first(self) -> None:
+    def test_a_cut_off_is_free_after_a_late_start(self) -> None:
         function = self.warm(256)
         self.hang_on_visit(2)
         for name in "ab":
             self.queue.send("one-try", self.site.ping(name))
         function.deliver(self.queue, self.queue.receive(), seconds=5)
         self.assertEqual(self.dlq.bodies(), [])
-        _, cut_off = self.site.visits
+        self.assertEqual([job.get("first") for job in self.queue.jobs()], [True])
+        function.drain(self.queue)
+        _, cut_off, again = self.site.visits
+        self.assertEqual(again, cut_off)
+        self.assertEqual(self.dlq.bodies(), [])
 
-        copy = wait_for("the copy", self.queue.receive)
-        for name in "cdefghijk":
-            self.queue.send("one-try", self.site.ping(name))
-        function.deliver(self.queue, self.queue.receive() + copy)
-        self.assertEqual(self.site.visits[2], cut_off)
-        self.assertEqual(self.queue.bodies() + self.dlq.bodies(), [])
+    def test_a_job_that_was_cut_off_goes_first_every_time(self) -> None:
+        function, firsts = self.start(256), []
+        for n in range(10):
+            self.site.visits.clear()
+            for _ in range(9):
+                self.queue.send("one-try", self.site.ping("other"))
+            copy = {"v": 1, "id": f"job-{n}", "job": "one-try", "first": True}
+            self.queue.send_text(json.dumps({**copy, "payload": self.site.ping("cut-off")}))
+            if n % 2:
+                # A second receive makes each job ask the store before it starts.
+                self.queue.receive(visibility=0)
+            function.deliver(self.queue, self.queue.receive())
+            firsts.append(self.site.visits[0])
+        self.assertEqual(firsts, ["cut-off"] * 10)
 
     def test_a_cut_off_is_free_behind_another_job_of_a_fifo_group(self) -> None:
         function = self.warm(2048)
