@@ -25,7 +25,6 @@ locals {
   use_table = {
     Sid = "UseTable"
     Action = [
-      "dynamodb:ConditionCheckItem",
       "dynamodb:DeleteItem",
       "dynamodb:GetItem",
       "dynamodb:PutItem",

@@ -39,6 +39,6 @@ output "producer_policy" {
 }
 
 output "operator_policy" {
-  description = "IAM policy, as JSON, for `jobwick status`, `failed` and `doctor`. It can read the functions' environment variables."
+  description = "IAM policy, as JSON, for `jobwick status`, `failed`, `batch`, `scheduled`, `pause`, `resume` and `doctor`. It can read the functions' environment variables."
   value       = local.policies.operator
 }
