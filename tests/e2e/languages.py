@@ -1,0 +1,492 @@
+#!/usr/bin/env python3
+"""Builds JavaScript and Python plugins from the templates, and drives every capability through
+the runner that JOBWICK names. Both languages answer the same cases."""
+
+import email
+import email.policy
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+import unittest
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests/e2e/languages"
+JOBWICK = Path(os.environ.get("JOBWICK", ROOT / "target/debug/jobwick")).absolute()
+SCRATCH = tempfile.TemporaryDirectory(prefix="jobwick-languages-")
+BULK_ROWS = 20_000
+PROBES = """order echo facts logs chance gamble end web busy bulk ledger letter notes steps report
+    later chain fan-out fan-on fan-in native"""
+
+Json = dict[str, Any]
+
+
+class Site(BaseHTTPRequestHandler):
+    url: ClassVar[str]
+    counted: ClassVar[int] = 0
+    reports: ClassVar[list[Any]] = []
+
+    def answer(self) -> None:
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        status, headers = 200, {}
+        match self.path.partition("?")[0]:
+            case "/echo":
+                seen = [self.command, self.path, self.headers["content-type"]]
+                body = json.dumps([*seen, self.headers["x-note"], body.decode()]).encode()
+            case "/count":
+                Site.counted += 1
+                body = str(Site.counted).encode()
+            case "/report" | "/receipts":
+                Site.reports.append(json.loads(body, parse_float=Decimal))
+            case "/moved":
+                status, headers = 302, {"location": "/mirror"}
+            case "/busy":
+                status, headers = 429, {"retry-after": "18000"}
+            case "/slow":
+                time.sleep(2)
+            case "/bulk":
+                rows = [{"id": 2**60 + n, "name": "é😀" * 10} for n in range(BULK_ROWS)]
+                body = json.dumps(rows, ensure_ascii=False).encode()
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {**headers, "content-length": str(len(body))}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    do_GET = do_POST = do_PUT = answer
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        """The tests' own output is enough."""
+
+
+def setUpModule() -> None:
+    unittest.addModuleCleanup(SCRATCH.cleanup)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Site)
+    Site.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    unittest.addModuleCleanup(server.server_close)
+    unittest.addModuleCleanup(server.shutdown)
+
+
+@cache
+def postgres() -> str:
+    """Starts a server, and returns its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+    with (folder / "log").open("w") as log:
+        command = [f"{ROOT}/tests/rig/server", "postgres", str(folder), str(port)]
+        server = subprocess.Popen(command, stdout=log, stderr=log)
+    unittest.addModuleCleanup(server.wait)
+    unittest.addModuleCleanup(server.send_signal, signal.SIGINT)
+    deadline = time.monotonic() + 180
+    while "ready to accept connections" not in (said := (folder / "log").read_text()):
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise AssertionError(f"PostgreSQL did not start:\n{said}")
+        time.sleep(0.1)
+    return f"postgres://postgres@127.0.0.1:{port}/postgres"
+
+
+@cache
+def tools(language: str) -> Path:
+    return Path(subprocess.check_output([FIXTURES / "install", language], text=True).strip())
+
+
+def execute(
+    folder: Path, *command: str | Path, check: bool = True, **env: str
+) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=600
+    )
+    if check and done.returncode != 0:
+        raise AssertionError(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return done
+
+
+def scaffold(language: str, name: str) -> Path:
+    """A new plugin's folder, in a project of its own, with the tools in place."""
+    project = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+    (project / "jobwick.toml").touch()
+    execute(project, JOBWICK, "new", name, "--lang", language)
+    folder = project / "plugins" / name
+    if language == "js":
+        (folder / "node_modules").mkdir()
+        for package in (tools("js") / "node_modules").iterdir():
+            (folder / "node_modules" / package.name).symlink_to(package)
+    return folder
+
+
+def build(folder: Path, *, check: bool = True) -> subprocess.CompletedProcess[str]:
+    env = {}
+    if (folder / "app.py").exists():
+        venv = folder / ".venv" if (folder / ".venv").exists() else tools("python")
+        env = {"PATH": f"{tools('python')}/bin:{os.environ['PATH']}", "VIRTUAL_ENV": str(venv)}
+    return execute(folder.parents[1], JOBWICK, "build", check=check, **env)
+
+
+def example(page: str, syntax: str) -> str:
+    """The page's first block of code in this syntax."""
+    blocks = re.findall(rf"```{syntax}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return str(blocks[0])
+
+
+class Cases(unittest.TestCase):
+    """What holds for both languages."""
+
+    language: ClassVar[str]
+    main: ClassVar[str]
+    page: ClassVar[str]
+    syntax: ClassVar[str]
+    probes: ClassVar[Path]
+    plugin: ClassVar[Path]
+    maxDiff = None
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        folder = scaffold(cls.language, "echo")
+        cls.write_probes(folder)
+        build(folder)
+        cls.plugin = folder / "plugin.wasm"
+
+    @classmethod
+    def write_probes(cls, folder: Path) -> None:
+        shutil.copy(cls.probes, folder / cls.main)
+
+    def built(self, folder: Path) -> Path:
+        """A plugin that has the handlers in this folder."""
+        build(folder)
+        return folder / "plugin.wasm"
+
+    def setUp(self) -> None:
+        Site.counted, Site.reports = 0, []
+        self.project = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+        self.configure(self.probes_config())
+
+    def probes_config(self) -> str:
+        basics = f'plugin = "{self.plugin}"\nvars = {{ site = "{Site.url}", colour = "teal" }}\n'
+        grants = f"""http = ["{Site.url}"]
+            sql = ["shop"]
+            mail = true
+            cache = ["notes"]
+            once = true
+            secrets = {{ token = "hunter2-hunter3" }}
+            """
+        jobs = "".join(f"[jobs.{name}]\n{basics}{grants}" for name in PROBES.split())
+        return f'{jobs}[jobs.ungranted]\n{basics}[databases.shop]\nurl = "{postgres()}"\n'
+
+    def configure(self, config: str) -> None:
+        (self.project / "jobwick.toml").write_text(config)
+
+    def jobwick(self, *arguments: str, check: bool = True) -> list[Json]:
+        done = execute(self.project, JOBWICK, "--json", *arguments, check=check)
+        self.assertTrue(check or done.stdout, done.stderr)
+        return [json.loads(line, parse_float=Decimal) for line in done.stdout.splitlines()]
+
+    def attempt(self, job: str, payload: str = "{}") -> Json:
+        return self.jobwick("run", job, payload, check=False)[0]
+
+    def result(self, job: str, payload: str = "{}") -> Any:  # noqa: ANN401
+        ran = self.attempt(job, payload)
+        self.assertEqual(ran["outcome"], "ok", ran)
+        return ran["result"]
+
+    def failure(self, job: str, payload: str = "{}") -> tuple[str, str]:
+        """The outcome, and the first line of the message."""
+        ran = self.attempt(job, payload)
+        self.assertIsNotNone(ran["error"], ran)
+        return ran["outcome"], ran["error"]["message"].splitlines()[0]
+
+    def refusal(self, job: str, payload: str) -> str:
+        done = execute(self.project, JOBWICK, "send", job, payload, check=False)
+        self.assertNotEqual(done.returncode, 0)
+        return done.stderr
+
+    def work(self, job: str, payload: str = "{}") -> None:
+        self.jobwick("send", job, payload)
+        self.jobwick("work", "--until-empty")
+
+    def hours_until_due(self) -> list[tuple[object, int]]:
+        def hours(due: str) -> int:
+            return round((datetime.fromisoformat(due).timestamp() - time.time()) / 3600)
+
+        return [(job["payload"], hours(job["due"])) for job in self.jobwick("scheduled", "list")]
+
+    def use(self, folder: Path, job: str) -> None:
+        self.configure(f'[jobs.{job}]\nplugin = "{self.built(folder)}"\n')
+
+    def test_the_starter_greets(self) -> None:
+        self.use(scaffold(self.language, "say-hi"), "say-hi")
+        self.assertEqual(self.result("say-hi"), "Hello, world!")
+        self.assertEqual(self.result("say-hi", '{"name": "Ann"}'), "Hello, Ann!")
+
+    def test_the_example_in_the_manual_works(self) -> None:
+        folder = scaffold(self.language, "send-receipt")
+        (folder / self.main).write_text(example(self.page, self.syntax))
+        self.check_types(folder)
+        config = example(self.page, "toml").replace("https://billing.example.com", Site.url)
+        self.configure(config.replace("plugins/send-receipt/plugin.wasm", str(self.built(folder))))
+        commands = example(self.page, "sh").splitlines()
+        (command,) = (line for line in commands if line.startswith("jobwick run"))
+        done = execute(self.project, "sh", "-c", command.replace("jobwick", f"'{JOBWICK}'", 1))
+        self.assertEqual(json.loads(done.stdout), {"sent": "ann@example.com"})
+        self.assertEqual(Site.reports, [{"order": 7, "total": Decimal("19.90")}])
+        self.assertEqual(len(list(self.project.glob(".jobwick/mail/*"))), 1)
+
+    def check_types(self, folder: Path) -> None:
+        raise NotImplementedError
+
+    def test_the_context_has_the_job_its_vars_and_its_secrets(self) -> None:
+        facts = self.result("facts")
+        self.assertRegex(facts.pop("id"), "^[0-9a-f]{32}$")
+        self.assertEqual(
+            facts,
+            {"job": "facts", "attempts": [1, 10], "colour": "teal", "secret": "3retnuh-2retnuh"},
+        )
+
+    def test_logs_keep_their_level_and_lose_their_secrets(self) -> None:
+        logs = [(line["level"], line["message"]) for line in self.attempt("logs")["logs"]]
+        self.assertEqual(logs[:2], [("info", "plain é 1"), ("warn", "2 left")])
+        ((level, message),) = logs[2:]
+        self.assertEqual((level, message[:6]), ("error", "token "))
+        self.assertNotIn("hunter", message)
+
+    def test_time_and_randomness_are_not_frozen_by_the_snapshot(self) -> None:
+        first, between, second = self.result("chance"), time.time(), self.result("chance")
+        for before, after in zip(first["now"], second["now"], strict=True):
+            self.assertTrue(between - 120 < before <= between < after <= time.time())
+        for one, other in zip(first["random"], second["random"], strict=True):
+            self.assertNotEqual(one, other)
+
+    def test_a_replay_fails_in_the_same_way_and_makes_no_call(self) -> None:
+        self.work("gamble")
+        (failed,) = self.jobwick("failed", "list")
+        (replayed,) = self.jobwick("failed", "replay", failed["id"], check=False)
+        self.assertEqual(replayed["verdict"], "fails")
+        self.assertIn("lost with 1 ", replayed["error"]["message"])
+        self.assertEqual(replayed["error"]["message"], failed["error"]["message"])
+        self.assertEqual(Site.counted, 1)
+
+    def test_numbers_keep_every_digit(self) -> None:
+        numbers = "[9007199254740993, -18446744073709551617, 0.10000000000000000001, 1e400, 0.5, 3]"
+        self.assertEqual(self.result("echo", numbers), json.loads(numbers, parse_float=Decimal))
+
+    def test_a_spreadsheet_row_passes_the_schema_and_reads_into_types(self) -> None:
+        row = {"Order ID": "9007199254740993", "TOTAL": "0.10000000000000000001", "Paid": "TRUE"}
+        row |= {"weight": "0.10000000000000001", "size": "Extra Large"}
+        payload = json.dumps({**row, "lines": ["007", 2]})
+        self.jobwick("send", "order", payload, "--dry-run")
+        total, weight = Decimal(row["TOTAL"]), Decimal("0.1")
+        expected = [9007199254740994, total, True, weight, "extra-large", [7, 2]]
+        self.assertEqual(self.result("order", payload), expected)
+
+    def test_a_payload_that_does_not_fit_is_refused_by_field(self) -> None:
+        self.assertIn("order_id", self.refusal("order", '{"order_id": "x", "total": 1}'))
+        for payload, problem in {
+            '{"total": 1}': "missing field `order_id`",
+            '{"order_id": 1.5, "total": 1}': "order_id: expected int",
+            '{"order_id": 1, "total": 1, "lines": [1, "x"]}': "lines.1: expected int",
+            '{"order_id": 1, "total": 1, "size": "vast"}': "size: expected one of",
+            '{"order_id": 1, "total": 1, "weight": 0.1234567890123456789}': "weight: .* round",
+        }.items():
+            outcome, message = self.failure("order", payload)
+            self.assertEqual(outcome, "permanent")
+            self.assertRegex(message, f"^bad payload: {problem}")
+
+    def test_a_handler_chooses_its_outcome(self) -> None:
+        self.assertEqual(self.failure("end", '"permanent"'), ("permanent", "never"))
+        self.assertEqual(self.failure("end", '"retry"'), ("retry", "not yet"))
+        self.assertEqual(self.attempt("end", '"snooze"')["outcome"], "snooze")
+        outcome, message = self.failure("end", '"nan"')
+        self.assertEqual(outcome, "permanent")
+        self.assertIn("cannot be JSON", message)
+
+    def test_a_retry_a_snooze_and_retry_after_set_the_wait(self) -> None:
+        self.assertEqual(self.failure("busy"), ("retry", f"{Site.url}/busy answered 429"))
+        self.jobwick("send", "end", '"retry"')
+        self.jobwick("send", "end", '"snooze"')
+        self.jobwick("send", "busy")
+        # `--until-empty` would wait for the retries.
+        worker = subprocess.Popen(
+            [JOBWICK, "--json", "work"], cwd=self.project, stderr=subprocess.PIPE, text=True
+        )
+        patience = threading.Timer(120, worker.kill)
+        patience.start()
+        with worker:
+            found = (re.search(r"(retry in|snoozed for) \w+", line) for line in worker.stderr or [])
+            waits = sorted(wait[0] for wait in islice(filter(None, found), 3))
+            worker.kill()
+        patience.cancel()
+        # The runner may lengthen a retry's wait.
+        self.assertRegex(", ".join(waits), "^retry in 2h, retry in [56]h, snoozed for 3h$")
+
+    def test_an_exception_retries_and_shows_its_source_lines(self) -> None:
+        ran = self.attempt("end", '"explode"')
+        message = ran["error"]["message"]
+        self.assertEqual(ran["outcome"], "retry")
+        self.assertRegex(message, r"^\w+Error: the dice fell off the table\n")
+        source = self.probes.read_text().splitlines()
+        places = re.findall(rf'[("]{self.main}(?::|", line )(\d+)', message)
+        lines = sorted(source[int(number) - 1].strip(" ;") for number in places)
+        self.assertEqual(len(lines), 2, message)
+        self.assertEqual(lines[0], "explode()")
+        self.assertIn("the dice fell", lines[1])
+        self.assertNotRegex(message, r"jobwick\.|runtime\.|bundle\.")
+
+    def test_a_call_with_no_grant_fails_for_good(self) -> None:
+        self.assertEqual(self.result("ungranted"), [["denied", True]] * 6 + [["unknown-job", True]])
+
+    def test_http(self) -> None:
+        expected = {
+            "json": ["POST", "/echo?q=a%26b", "application/json", "hi", f'[{2**64},"é😀"]'],
+            "form": ["PUT", "/echo", "application/x-www-form-urlencoded", None, "a=1%262"],
+            "bytes": [0, 255],
+            "moved": [302, "/mirror", f"{Site.url}/mirror"],
+            "slow": ["error", False],
+        }
+        self.assertEqual(self.result("web"), expected)
+
+    def test_megabytes_of_json_fit_the_default_limits(self) -> None:
+        self.assertEqual(self.result("bulk"), [BULK_ROWS, True])
+
+    def test_sql_commits_rolls_back_and_keeps_every_digit(self) -> None:
+        row = {"id": 2**63 - 1, "total": "12345678901234567890.10", "scan": [0, 255]}
+        expected = {"changed": 1, "rows": [row], "next": 2**63 - 2, "none": [None, False]}
+        self.assertEqual(self.result("ledger"), expected)
+
+    def test_mail(self) -> None:
+        self.result("letter")
+        (file,) = self.project.glob(".jobwick/mail/*")
+        mail = email.message_from_bytes(file.read_bytes(), policy=email.policy.default)
+        self.assertEqual(
+            [mail[name] for name in ("to", "cc", "reply-to", "subject", "x-order")],
+            [
+                "ann@example.com, bob@example.com",
+                "cat@example.com",
+                "desk@example.com",
+                "Café",
+                "7",
+            ],
+        )
+        parts = [part for part in mail.walk() if not part.is_multipart()]
+        self.assertEqual(
+            [(part.get_filename(), part.get_content().strip()) for part in parts],
+            [(None, "plain"), (None, "<b>rich</b>"), ("a.bin", b"\0\xff")],
+        )
+
+    def test_the_cache(self) -> None:
+        expected = {"got": [[2**64], None], "sums": [2, 2**62 + 2], "remembered": [1, 1]}
+        self.assertEqual(self.result("notes"), expected)
+
+    def test_a_second_attempt_skips_a_step_and_draws_new_numbers(self) -> None:
+        self.work("steps")
+        first, second = Site.reports
+        self.assertEqual((first[:2], second[:2], Site.counted), ([1, "1"], [2, "1"], 1))
+        self.assertNotEqual(first[2], second[2])
+
+    def test_follow_ups_take_options(self) -> None:
+        self.work("later")
+        self.assertCountEqual(self.hours_until_due(), [("delay", 1), ("at", 4)])
+        self.assertEqual(len(Site.reports), 1)
+
+    def test_a_chain_hands_results_on(self) -> None:
+        self.work("chain")
+        self.assertEqual([report[0] for report in Site.reports], [2**64, "own"])
+        self.assertEqual(Site.reports[1][1], 200)
+
+    def test_a_batch_spans_jobs_and_reports_its_members(self) -> None:
+        self.work("fan-out")
+        ((total, failed, data, members),) = Site.reports
+        self.assertEqual((total, failed, data), (4, 1, "note"))
+        succeeded = [["succeeded", n, None] for n in range(3)]
+        self.assertCountEqual(members, [*succeeded, ["failed", None, "permanent"]])
+
+
+class JavaScript(Cases):
+    language, main, page, syntax = "js", "index.ts", "javascript.md", "ts"
+    probes = FIXTURES / "probes.ts"
+
+    def check_types(self, folder: Path) -> None:
+        execute(folder, "npm", "run", "--silent", "check")
+
+    def with_package(self, source: str) -> Path:
+        """A plugin in plain JavaScript, whose handler is an npm package's function."""
+        folder = scaffold("js", "shout")
+        (folder / "index.ts").unlink()
+        (folder / "index.js").write_text('import shout from "shout"; export default { shout };')
+        (folder / "node_modules/shout").mkdir()
+        (folder / "node_modules/shout/package.json").write_text("{}")
+        (folder / "node_modules/shout/index.js").write_text(source)
+        return folder
+
+    def test_a_package_is_bundled(self) -> None:
+        self.use(self.with_package("module.exports = async (_, s) => s.toUpperCase();"), "shout")
+        self.assertEqual(self.result("shout", '"hi"'), "HI")
+
+    def test_a_package_that_needs_node_is_explained(self) -> None:
+        done = build(self.with_package('module.exports = require("fs").readFileSync;'), check=False)
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn('node_modules/shout/index.js needs "fs", which is part of Node', done.stderr)
+
+    def test_random_bytes_at_the_top_level_stop_the_build(self) -> None:
+        done = build(self.with_package("module.exports = crypto.randomUUID();"), check=False)
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn("would be the same in every job", done.stderr)
+
+    def test_promises_run_and_none_is_lost(self) -> None:
+        self.assertEqual(self.result("native"), ["a", "b", 1, 2, "c", "é\ufffd!"])
+        self.assertEqual(self.failure("native", '"stray"')[1], "Error: nobody waits for this")
+        self.assertIn("nothing can settle", self.failure("native", '"stuck"')[1])
+
+
+class Python(Cases):
+    language, main, page, syntax = "python", "app.py", "python.md", "python"
+    probes = FIXTURES / "probes.py"
+
+    @classmethod
+    def write_probes(cls, folder: Path) -> None:
+        """CPython is slow to compile, so one plugin also holds the starter and the manual's
+        example, the latter as a package in a virtual environment."""
+        (folder / "app.py").rename(folder / "starter.py")
+        packages = folder / ".venv/lib/python3/site-packages"
+        packages.mkdir(parents=True)
+        (packages / "manual.py").write_text(example(cls.page, cls.syntax))
+        others = '{"say-hi": starter.greet, "send-receipt": manual.send_receipt}'
+        ending = f"import manual, starter\nWitWorld = export(HANDLERS | {others})\n"
+        (folder / "app.py").write_text(cls.probes.read_text() + ending)
+
+    def built(self, folder: Path) -> Path:
+        return self.plugin
+
+    def check_types(self, folder: Path) -> None:
+        execute(folder, ROOT / "tests/rig/tool", "mypy", "--strict", "app.py")
+
+    def test_dates_enums_and_codecs_work(self) -> None:
+        visit = '{"day": "2030-02-03", "colour": "Red"}'
+        self.assertEqual(self.result("native", f"[{visit}]"), [2, "RED", "€"])
+        self.assertIn("more than 1 item", self.refusal("native", f"[{visit}, {visit}]"))
+
+    def test_a_late_import_is_explained(self) -> None:
+        _, message = self.failure("native", '[{"day": "2030-02-03", "colour": "red", "late": 1}]')
+        self.assertIn("imported at the top of a file", message)
+
+
+# Only its subclasses are to be run.
+del Cases
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
