@@ -74,11 +74,12 @@ locals {
       Sid    = "SendMail"
       Action = ["ses:SendRawEmail"]
       # The verified identity may be the address or any domain above it, so the condition is the limit.
+      # A plugin may choose any sender in the domain.
       Resource = [
         for kind in ["identity", "configuration-set"] :
         "${local.arn_prefix.ses}:${kind}/*" if length(local.manifest.ses_senders) > 0
       ]
-      Condition = { StringEquals = { "ses:FromAddress" = local.manifest.ses_senders } }
+      Condition = { StringLike = { "ses:FromAddress" = [for sender in local.manifest.ses_senders : replace(sender, "/^.*@/", "*@")] } }
     },
     {
       Sid      = "JoinVpc"

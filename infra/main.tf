@@ -43,10 +43,10 @@ locals {
   }
 
   # Room for a full batch of the largest job. New accounts may not go above 3,008 MiB, so only a
-  # single job that needs more takes the default there.
+  # single job that needs more takes the default there. Memory also buys CPU, and 1,769 MiB is one core.
   batch_mib   = local.overhead.memory_mib + max([for queue in local.queues : queue.batch_size * queue.largest_job_mib]...)
   one_job_mib = local.overhead.memory_mib + max([for queue in local.queues : queue.largest_job_mib]...)
-  memory_mib  = coalesce(var.memory_mib, min(10240, max(256, local.one_job_mib, min(3008, local.batch_mib))))
+  memory_mib  = coalesce(var.memory_mib, min(10240, max(1769, local.one_job_mib, min(3008, local.batch_mib))))
 
   # Time for a full batch of the longest job, in as many rounds as the memory forces. A FIFO batch
   # may be one group, which runs in order. Jobs that find no time left go back at no cost.

@@ -29,7 +29,7 @@ variable "function_environment" {
 }
 
 variable "memory_mib" {
-  description = "Memory of the jobs function. By default enough to run a whole batch at once, up to 3,008 MiB unless one job needs more."
+  description = "Memory of the jobs function. By default enough to run a whole batch at once, from 1,769 to 3,008 MiB unless one job needs more."
   type        = number
   default     = null
 

@@ -56,12 +56,11 @@ pub fn unmarked(cell: &str) -> &str {
 pub fn restored(cell: &str, before: Option<&Json>) -> Result<Option<Json>> {
     let text = unmarked(cell);
     let Some(before) = before else { return Ok((!cell.is_empty()).then(|| json(&text))) };
-    let literal = if text.trim().is_empty() {
-        "null".into()
-    } else if text.len() <= 5 {
-        text.to_lowercase()
-    } else {
-        text.to_owned()
+    // Spreadsheets write TRUE and FALSE.
+    let literal = match text.trim().to_lowercase().as_str() {
+        "" => "null".into(),
+        word @ ("true" | "false" | "null") => word.to_owned(),
+        _ => text.to_owned(),
     };
     Ok(Some(match text_of(before) {
         Some(old) if old == text || old.replace("\r\n", "\n") == text.replace("\r\n", "\n") => {
@@ -175,7 +174,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_value_comes_back_as_it_went_and_is_no_formula(text in "[-=+@'0-9a.e /\t\"]{0,8}", number in any::<i64>(), flag in any::<bool>()) {
+        fn a_value_comes_back_as_it_went_and_is_no_formula(text in "[-=+@'0-9aA.e /\t\"]{0,8}", number in any::<i64>(), flag in any::<bool>()) {
             for value in [json(&text), json(&number), json(&flag), json(&[&text]), json(&())] {
                 let cell = cell(&value, Fidelity::ToReturn);
                 prop_assert!(!cell.starts_with(['=', '+', '@', '\t', '-']) || cell.parse::<f64>().is_ok(), "{cell}");

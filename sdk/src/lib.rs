@@ -28,6 +28,8 @@
 //! [`testing::Harness`].
 #![warn(missing_docs)]
 
+#[cfg(all(feature = "arena", target_family = "wasm", not(target_feature = "atomics")))]
+mod arena;
 mod batch;
 mod cache;
 mod context;

@@ -163,6 +163,11 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         let entries = match self.value.get() {
             "null" => Vec::new(),
             _ if self.is('{') => self.value.deserialize_map(Entries)?,
+            _ if self.is('[') => {
+                return Err(de::Error::custom(
+                    "expected an object, and found an array; was it sent with --chunk?",
+                ));
+            }
             _ => return self.value.deserialize_struct(name, fields, visitor),
         };
         visit_fields(

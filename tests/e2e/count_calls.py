@@ -65,7 +65,7 @@ def report(case: str, used: Counter[str], divisor: float) -> None:
 def serve(project: Project, root: Path, queue: Queue, batch_size: int) -> Counter[str]:
     """Plays a mapping that fills each batch, and returns the mapping's own usage."""
     used: Counter[str] = Counter()
-    with Function(root, project.folder / "log", 1376, project.environment) as function:
+    with Function(root, project.folder / "log", 1769, project.environment) as function:
         while messages := queue.receive(batch_size):
             function.deliver(queue, messages)
             used.update({"invocations": 1, "SQS requests": 2})

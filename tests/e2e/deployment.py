@@ -408,8 +408,8 @@ def applies(statement: Json, need: Need) -> bool:
     match statement.get("Condition"):
         case None:
             return True
-        case {"StringEquals": {"ses:FromAddress": senders}}:
-            return need.sender in senders
+        case {"StringLike": {"ses:FromAddress": senders}}:
+            return any(fnmatchcase(need.sender or "", pattern) for pattern in senders)
         case condition:
             raise AssertionError(f"this test cannot evaluate {condition}")
 

@@ -108,7 +108,7 @@ run "functions_are_wired_for_the_runner" {
   }
 
   assert {
-    condition     = [output.functions.jobs.memory_mib, output.functions.jobs.timeout_seconds, aws_sqs_queue.jobs["default"].visibility_timeout_seconds] == [1376, 35, 210]
+    condition     = [output.functions.jobs.memory_mib, output.functions.jobs.timeout_seconds, aws_sqs_queue.jobs["default"].visibility_timeout_seconds] == [1769, 35, 210]
     error_message = "By default a whole batch must run at once."
   }
 }
@@ -149,9 +149,9 @@ run "roles_reach_only_what_the_bundle_names" {
   assert {
     condition = flatten([
       for statement in jsondecode(output.functions.control.policy).Statement :
-      statement.Condition.StringEquals["ses:FromAddress"] if statement.Sid == "SendMail"
-    ]) == ["alerts@example.com"]
-    error_message = "Mail must be limited to the manifest's senders."
+      statement.Condition.StringLike["ses:FromAddress"] if statement.Sid == "SendMail"
+    ]) == ["*@example.com"]
+    error_message = "Mail must be limited to the domains of the manifest's senders."
   }
 }
 

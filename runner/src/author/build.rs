@@ -187,7 +187,15 @@ impl Recipe {
     async fn npm(&self) -> Result<PathBuf> {
         const INSTALL: &str =
             "curl -fsSL https://fnm.vercel.app/install | bash && fnm install --lts";
-        if !self.folder.join("node_modules").exists() {
+        let manifest: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(self.folder.join("package.json"))?)
+                .context("package.json is not valid")?;
+        let incomplete = ["dependencies", "devDependencies"]
+            .into_iter()
+            .filter_map(|kind| manifest[kind].as_object())
+            .flatten()
+            .any(|(name, _)| !self.folder.join("node_modules").join(name).exists());
+        if incomplete {
             succeeded(
                 self.tool("npm", "install --no-fund --no-audit")
                     .status()
@@ -201,14 +209,20 @@ impl Recipe {
                 .await
                 .map_err(missing("Node.js", INSTALL))?,
         )?;
-        Ok(self.folder.join(OUTPUT))
+        Ok(self.folder.join(BUILT))
     }
 
     async fn componentize(&self) -> Result<PathBuf> {
-        let status = self
-            .tool("componentize-py", &format!("-d wit -w plugin componentize app -o {BUILT}"))
-            .status()
-            .await;
+        // The plugin's own virtual environment holds its packages, and maybe the tool.
+        let own = std::path::absolute(self.folder.join(".venv"))?;
+        let program = Some(own.join("bin/componentize-py"))
+            .filter(|program| program.exists())
+            .unwrap_or("componentize-py".into());
+        let mut tool = self.tool(
+            &program.to_string_lossy(),
+            &format!("-d wit -w plugin componentize app -o {BUILT}"),
+        );
+        let status = tool.envs(own.exists().then_some(("VIRTUAL_ENV", &own))).status().await;
         succeeded(
             status.map_err(missing("componentize-py", "pip install componentize-py==0.25.1"))?,
         )?;

@@ -98,10 +98,10 @@ pub fn plugin(config: &Path, name: &str, language: Language) -> Result<PathBuf> 
     let (template, ignored) = match language {
         Language::Rust => ("rust", "/target/"),
         Language::Js => ("js", "/node_modules/"),
-        Language::Python => ("python", "__pycache__/"),
+        Language::Python => ("python", "/.venv/\n__pycache__/"),
     };
     unpack(template, &folder, name)?;
-    append(&folder.join(".gitignore"), &format!("/{OUTPUT}\n{ignored}\n"))?;
+    append(&folder.join(".gitignore"), &format!("/*.wasm\n{ignored}\n"))?;
     if language == Language::Rust {
         sdk_beside(&folder)?
     } else {

@@ -43,6 +43,8 @@ pub struct QueueState {
     pub max_receives: Option<u32>,
     /// After this long the queue drops a message.
     pub retention: Option<Duration>,
+    /// The queue refuses a message of more bytes.
+    pub largest: Option<usize>,
 }
 
 impl QueueState {

@@ -139,12 +139,18 @@ pub enum Commit {
 pub struct Range {
     pub after: Option<String>,
     pub before: Option<String>,
+    /// From the last key to the first.
+    pub backwards: bool,
 }
 
 impl Range {
     /// Keys that are longer than `prefix` and start with it.
     pub fn prefix(prefix: &str) -> Self {
-        Self { after: Some(prefix.into()), before: Some(format!("{prefix}{}", char::MAX)) }
+        Self {
+            after: Some(prefix.into()),
+            before: Some(format!("{prefix}{}", char::MAX)),
+            backwards: false,
+        }
     }
 }
 

@@ -77,6 +77,12 @@ pub async fn doctor(cx: &Context) -> Result<()> {
             format_args!("{}: {}\n  Fix: {}", finding.subject, finding.problem, finding.fix),
         )?;
     }
+    if !examined.unmapped.is_empty() {
+        note(format_args!(
+            "warning: no Lambda function serves {}; run `terraform apply`, or keep `jobwick work` running",
+            examined.unmapped.join(", ")
+        ));
+    }
     examined
         .unchecked
         .iter()

@@ -13,7 +13,7 @@ use crate::time::{Period, Time};
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  jobwick scheduled list")]
 pub enum Command {
-    /// List the delayed jobs, in the order that they were sent
+    /// List the delayed jobs, by id
     #[command(after_help = "Example:\n  jobwick scheduled list --job welcome")]
     List {
         /// Only this job type
@@ -80,5 +80,13 @@ pub async fn run(cx: &Context, command: Command) -> Result<()> {
             ])?;
         }
     }
-    if cx.json { Ok(()) } else { table.finish("No delayed jobs.") }
+    if cx.json {
+        Ok(())
+    } else {
+        table.finish(if wanted.is_some() {
+            "No delayed job has that type."
+        } else {
+            "No delayed jobs."
+        })
+    }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::json;
 
 use super::output::note;
@@ -124,6 +124,17 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let engine = project.engine(Default::default())?;
     let template = args.template(engine.now());
     engine.check(&template).map_err(usage)?;
+    let ordered = args
+        .chain
+        .iter()
+        .chain([&args.job])
+        .any(|job| project.config.is_fifo(project.config.queue_of(job)));
+    ensure!(
+        ordered || args.group.is_none(),
+        usage(
+            "--group orders jobs only on a FIFO queue; give the job type a `queue` that has fifo = true"
+        )
+    );
     let handler = handler(&project, &args.job).await?;
     if args.from.is_some() {
         return send_file::run(cx, &engine, &args, template, handler).await;
@@ -140,11 +151,11 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     }
     let id = job.id.clone();
     match engine.send(job).await {
-        Ok(Accepted::New) => cx.answer(&json!({ "id": id, "duplicate": false }), id),
-        Ok(Accepted::Duplicate(holder)) => {
+        Ok(Accepted::Duplicate(holder)) if holder != id => {
             note("not sent: this job holds the unique key");
             cx.answer(&json!({ "id": holder, "duplicate": true }), holder)
         }
+        Ok(_) => cx.answer(&json!({ "id": id, "duplicate": false }), id),
         Err(error) => {
             Err(give_up(cx, &engine, &args.job, "the job was not sent".into(), error).await)
         }

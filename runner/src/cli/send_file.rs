@@ -129,6 +129,9 @@ pub async fn run(
         Input::open(args.from.as_deref().expect("this is for --from"), args.dialect.clone())?;
     let (jobs, rows) = check(cx, engine, args, &input, &template, handler.as_ref())?;
     let summary = format!("{} from {}", count(jobs, "job"), count(rows, "row"));
+    if rows == 0 {
+        note(format_args!("warning: {} has no rows", input.name));
+    }
     if args.dry_run {
         note(format_args!("would send {summary}"));
         return Ok(());

@@ -73,7 +73,16 @@ impl Source {
         let mut secrets = Redactor::default();
         for (reference, value) in values.iter().filter(|(r, _)| !matches!(r, Reference::Public(_)))
         {
-            secrets.add(value, &reference.to_string());
+            let name = reference.to_string();
+            secrets.add(value, &name);
+            // Errors show a URL without its query, and the secret may be in the path.
+            if let Ok(url) = url::Url::parse(value.trim())
+                && url.origin().is_tuple()
+                && url.path().len() > 1
+            {
+                let shown = url.origin().ascii_serialization() + url.path();
+                secrets.add(&shown, &name.replace('}', " without its query}"));
+            }
         }
         let tree = self.tree(&mut |text, offset| {
             let value = |r| values.get(&r).cloned().unwrap_or_else(|| r.to_string());

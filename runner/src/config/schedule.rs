@@ -61,7 +61,7 @@ fn cron<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cron, D::Error> {
         .build();
     parser.parse(&String::deserialize(deserializer)?).map_err(|error| {
         de::Error::custom(format!(
-            "{error}; write five fields (minute, hour, day, month, weekday), like \"0 3 * * *\""
+            "this is no cron expression ({}); write five fields (minute, hour, day, month, weekday), like \"0 3 * * *\"", error.to_string().trim_start_matches("Invalid pattern: ").trim_end_matches('.')
         ))
     })
 }

@@ -185,7 +185,8 @@ impl Engine {
                 return Stop::Dead(Fault::new(
                     Kind::Outage,
                     format!(
-                        "{name} has been down for {}; `park` under [breaker] is {limit}",
+                        "{} has been down for {}; `park` under [breaker] is {limit}",
+                        case.setup.config.secrets.text(name),
                         Period::rounded(now - opened)
                     ),
                 ));
@@ -226,6 +227,7 @@ impl Engine {
                 _ => Ok(()),
             };
             if let Err(error) = learnt {
+                let name = case.setup.config.secrets.text(name);
                 tracing::warn!("cannot update the breaker of {name}: {error:#}");
             }
         }
@@ -345,11 +347,12 @@ impl Engine {
                 writes.extend(self.alert_writes(config, &news, false).await?);
             }
             if before == after || self.records.commit(writes).await? {
+                let shown = config.secrets.text(name);
                 match (before.opened, after.opened) {
                     (None, Some(_)) => {
-                        tracing::warn!("{name} is down; jobs that need it are parked")
+                        tracing::warn!("{shown} is down; jobs that need it are parked")
                     }
-                    (Some(_), None) => tracing::info!("jobs that need {name} resume"),
+                    (Some(_), None) => tracing::info!("jobs that need {shown} resume"),
                     _ => {}
                 }
                 self.remember(name, (!gone).then_some(after));

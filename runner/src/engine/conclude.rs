@@ -1,15 +1,18 @@
 //! What follows from a job's end. Every step can be repeated, since a crash repeats them all.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::batch::Ending;
 use super::process::Case;
+use super::records::{of_job, put};
 use super::{Engine, Settlement};
+use crate::backend::Range;
 use crate::config::DLQ;
 use crate::job::{Effects, Envelope, Fault, Finished, FollowUp, Json, Membership, Outcome, Report};
-use crate::time::{MINUTE, Time};
+use crate::time::{DAY, MINUTE, Time};
 
 impl Engine {
     pub(super) async fn succeed(&self, case: &mut Case<'_>, report: Report) -> Result<Settlement> {
@@ -60,14 +63,41 @@ impl Engine {
             followers.into_iter().partition(|job| job.member.is_some());
         self.join_batches(members).await?;
         others.extend(next_in_chain(job, result, now));
-        if !others.is_empty() {
-            self.enqueue(others).await.into_iter().try_for_each(|sent| sent.map(drop))?;
-        }
+        self.send_follow_ups(job, others).await?;
         for batch in &effects.sealed {
             self.seal_batch(batch).await?;
         }
         if job.chain.is_empty() {
             self.count_member(job, Ending::Succeeded, Some(result.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// A FIFO group takes a call for each job, so a large fan-out can outlast an invocation. It
+    /// notes what has gone, and a rerun sends only the rest.
+    async fn send_follow_ups(&self, parent: &Envelope, mut jobs: Vec<Envelope>) -> Result<()> {
+        const STRIDE: usize = 100;
+        let send = async |jobs: Vec<Envelope>| {
+            self.enqueue(jobs).await.into_iter().try_for_each(|sent| sent.map(drop))
+        };
+        let config = self.config();
+        if jobs.len() <= STRIDE || !jobs.iter().any(|job| config.is_fifo(config.queue_of(&job.job)))
+        {
+            return if jobs.is_empty() { Ok(()) } else { send(jobs).await };
+        }
+        let stem = of_job(&parent.id, format!("sent {} {} ", parent.run, parent.since.sortable()));
+        let mut notes =
+            self.records.scan::<Vec<String>>(&stem.partition, Range::prefix(&stem.sort));
+        let mut sent = HashSet::new();
+        while let Some(note) = notes.next().await? {
+            sent.extend(note.value);
+        }
+        jobs.retain(|job| !sent.contains(&job.id));
+        for some in jobs.chunks(STRIDE) {
+            send(some.to_vec()).await?;
+            let ids: Vec<_> = some.iter().map(|job| &job.id).collect();
+            let note = put(of_job(&parent.id, format!("{}{}", stem.sort, ids[0])), &ids);
+            self.records.write([note.until(self.now() + DAY)]).await?;
         }
         Ok(())
     }

@@ -63,7 +63,7 @@ impl Failed {
     /// The error with its particulars blanked, so that failures with one cause read the same.
     pub fn pattern(&self) -> String {
         static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?<origin>https?://[^/\s]+)(?:/\S*[^\s:,;)])?|(?<kept>answered \d{3}|\(at \S+\))|"[^"]*"|'[^']*'|[\w.+@/-]*[\d@][\w+@/-]*"#).expect("it is valid")
+            Regex::new(r#"(?<origin>https?://[^/\s]+)(?:/\S*[^\s:,;)])?|(?<kept>answered \d{3}|\(at \S+\))|(?:\d+(?:ms|[dhms]) )+\d+(?:ms|[dhms])|"[^"]*"|'[^']*'|[\w.+@/-]*[\d@][\w+@/-]*"#).expect("it is valid")
         });
         let blank = |found: &regex::Captures| {
             found.name("origin").or(found.name("kept")).map_or("…", |kept| kept.as_str()).to_owned()
@@ -127,7 +127,7 @@ impl Filter {
     }
 }
 
-/// The failures that match a filter, in the order in which their jobs were sent.
+/// The failures that match a filter, by id.
 pub struct Failures {
     pager: Pager<Failed>,
     filter: Filter,
@@ -200,7 +200,15 @@ impl Causes {
 
 impl Engine {
     pub fn failures(&self, filter: Filter, after: Option<String>) -> Failures {
-        Failures { pager: self.records.scan(PARTITION, Range { after, before: None }), filter }
+        Failures {
+            pager: self.records.scan(PARTITION, Range { after, before: None, backwards: false }),
+            filter,
+        }
+    }
+
+    /// By id from the last, which for jobs that were sent is from the newest.
+    pub fn latest_failures(&self, before: Option<String>) -> Pager<Failed> {
+        self.records.scan(PARTITION, Range { after: None, before, backwards: true })
     }
 
     /// The job's latest failure.
@@ -347,15 +355,13 @@ impl Engine {
         let (mut results, mut jobs, mut created) = (Vec::new(), Vec::new(), HashMap::new());
         for failed in failures {
             let mut job = self.revived(failed);
-            // Its batch may be gone by now, and another may have the name.
+            // Its batch may be cancelled or gone by now, and another may have the name.
             if let Ok(job) = &mut job
                 && let Some(batch) = job.member.as_ref().map(|member| member.batch.clone())
             {
                 if !created.contains_key(&batch) {
-                    created.insert(
-                        batch.clone(),
-                        self.find_batch(&batch).await?.map(|state| state.created),
-                    );
+                    let live = self.find_batch(&batch).await?.filter(|state| !state.cancelled);
+                    created.insert(batch.clone(), live.map(|state| state.created));
                 }
                 job.member.take_if(|_| {
                     created[&batch].is_none_or(|created| created > failed.failure().at)

@@ -56,6 +56,13 @@ impl Outbox {
         join_all(sent).await
     }
 
+    /// A queue that someone else set up may take less than ours. Few take less than 64 KiB, so a
+    /// small message costs no call to find out.
+    async fn fits(&self, name: &str, size: usize) -> bool {
+        size <= 64 * limits::KIB
+            || size <= self.settings(name).await.largest.unwrap_or(limits::MESSAGE)
+    }
+
     /// The queue's real redrive and retention, read once. Until then, those that we would set.
     pub async fn settings(&self, name: &str) -> QueueState {
         let mut known = self.settings.lock().await;
@@ -88,7 +95,7 @@ impl Engine {
                 continue;
             }
             let queue = route(&config, &job, wait);
-            match self.message(&job, wait, config.is_fifo(queue)).await {
+            match self.message(queue, &job, wait, config.is_fifo(queue)).await {
                 Ok(message) => {
                     let (places, messages) = by_queue.entry(queue).or_default();
                     places.push(place);
@@ -131,13 +138,19 @@ impl Engine {
         job: &Envelope,
         delay: Duration,
     ) -> Result<()> {
-        let message = self.message(job, delay, false).await?;
+        let message = self.message(queue, job, delay, false).await?;
         self.outbox.send(queue, vec![message]).await.into_iter().collect()
     }
 
-    async fn message(&self, job: &Envelope, delay: Duration, fifo: bool) -> Result<Outgoing> {
+    async fn message(
+        &self,
+        queue: &str,
+        job: &Envelope,
+        delay: Duration,
+        fifo: bool,
+    ) -> Result<Outgoing> {
         let mut body = job.encode();
-        if body.len() > limits::MESSAGE {
+        if !self.outbox.fits(queue, body.len()).await {
             let key = format!("stored-{}", new_id());
             let write = put(of_job(&job.id, &key), job).until(self.now() + IN_TRANSIT);
             Box::pin(self.records.write([write])).await?;

@@ -232,7 +232,8 @@ impl<T: DeserializeOwned> Pager<T> {
         }
         let page = self.store.scan(&self.partition, &self.range, self.size).await?;
         if let Some(last) = page.last() {
-            self.range.after = Some(last.sort.clone());
+            *if self.range.backwards { &mut self.range.before } else { &mut self.range.after } =
+                Some(last.sort.clone());
         }
         page.into_iter().map(decode).collect()
     }

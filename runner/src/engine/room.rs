@@ -89,6 +89,19 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    fn seats_for(&self, job: &JobType) -> u32 {
+        match self.room.deadline {
+            _ if self.solo.is_some() => self.room.size,
+            Some(_) => (job.memory.0.div_ceil(MIB) as u32).min(self.room.size),
+            None => 1,
+        }
+    }
+
+    /// Takes the job's seat now, if it is free.
+    pub fn reserve(&mut self, job: &JobType) {
+        self.seat = self.room.seats.clone().try_acquire_many_owned(self.seats_for(job)).ok();
+    }
+
     /// False if the job cannot start here.
     pub(super) async fn sit(&mut self, job: &JobType) -> bool {
         if !std::mem::replace(&mut self.counted, true) {
@@ -97,13 +110,8 @@ impl Ticket {
         if self.seat.is_some() {
             return true;
         }
-        let room = &self.room;
-        let wanted = match room.deadline {
-            _ if self.solo.is_some() => room.size,
-            Some(_) => (job.memory.0.div_ceil(MIB) as u32).min(room.size),
-            None => 1,
-        };
-        self.seat = room.seats.clone().try_acquire_many_owned(wanted).ok();
+        self.reserve(job);
+        let (room, wanted) = (&self.room, self.seats_for(job));
         if self.seat.is_none() {
             self.waited = true;
             let wait = room.seats.clone().acquire_many_owned(wanted);
@@ -134,6 +142,10 @@ impl Ticket {
         let turn = tokio::time::timeout(SECOND / 4, self.room.solo.clone().acquire_owned());
         self.solo = turn.await.ok().and_then(Result::ok);
         self.solo.is_some()
+    }
+
+    pub(super) fn has_deadline(&self) -> bool {
+        self.room.deadline.is_some()
     }
 
     /// The job's timeout, or less if the deadline is nearer.

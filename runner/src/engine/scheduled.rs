@@ -1,7 +1,7 @@
 //! The list of delayed jobs. A delayed message cannot be taken off SQS, so a cancellation is a
 //! mark here that admission reads.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::batch::Ending;
@@ -61,12 +61,20 @@ impl Engine {
         self.records.update(&Key::new(PARTITION, id), take).await
     }
 
-    /// By id, which is the order in which they were sent. Cancelled jobs are among them.
+    /// By id. Cancelled jobs are among them.
     pub fn scheduled(&self, after: Option<String>) -> Pager<Listing> {
-        self.records.scan(PARTITION, Range { after, before: None })
+        self.records.scan(PARTITION, Range { after, before: None, backwards: false })
     }
 
     pub async fn cancel_scheduled(&self, id: &str) -> Result<()> {
+        ensure!(
+            self.cancel_if_listed(id).await?,
+            "no scheduled job has the id {id}; it may have started already"
+        );
+        Ok(())
+    }
+
+    pub(super) async fn cancel_if_listed(&self, id: &str) -> Result<bool> {
         let mark = |listing: Option<Listing>, _| match listing {
             Some(listing) => {
                 let (job, until) = (listing.job.clone(), listing.due() + IN_TRANSIT);
@@ -75,8 +83,8 @@ impl Engine {
             None => (Change::Keep, None),
         };
         let Some(job) = self.records.update(&Key::new(PARTITION, id), mark).await? else {
-            bail!("no scheduled job has the id {id}; it may have started already");
+            return Ok(false);
         };
-        self.conclude(&job, Ending::Cancelled).await
+        self.conclude(&job, Ending::Cancelled).await.map(|()| true)
     }
 }

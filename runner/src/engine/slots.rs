@@ -18,7 +18,8 @@ use crate::backend::Key;
 use crate::batcher::{Batcher, Shape};
 use crate::config::JobType;
 use crate::job::new_id;
-use crate::time::Time;
+use crate::limits;
+use crate::time::{SECOND, Time};
 
 /// How long a job waits in the process for a slot, and how often it looks for one freed elsewhere.
 const WAIT: Duration = Duration::from_secs(3);
@@ -135,9 +136,18 @@ impl Engine {
         while !self.slots.desk.submit((slot.clone(), Request::Take { most })).await? {
             line = line.or_else(|| self.slots.join_line(&slot.limit, 4 * most + 16));
             let Some(line) = line.as_ref().filter(|_| Instant::now() < give_up) else {
-                return Err(Stop::Wait(
-                    crate::random::up_to(patience(self.now() - case.envelope.since)).max(GLANCE),
-                ));
+                // A long backlog must come back ever more rarely, or its cost grows as its square.
+                // A full line shows one; an invocation sees too few jobs to tell.
+                let (age, crowded) = (
+                    self.now() - case.envelope.since,
+                    line.is_none() || case.ticket.has_deadline(),
+                );
+                let window = if crowded {
+                    (age / 4).clamp(SECOND, limits::QUEUE_DELAY)
+                } else {
+                    patience(age)
+                };
+                return Err(Stop::Wait(crate::random::up_to(window).max(GLANCE)));
             };
             tokio::select! {
                 biased;

@@ -243,7 +243,10 @@ impl Engine {
         let mut all = BTreeMap::<_, Figures>::new();
         for (sort, counts) in self
             .records
-            .counters(grain.partition(), Range { after: Some(since.sortable()), before: None })
+            .counters(
+                grain.partition(),
+                Range { after: Some(since.sortable()), before: None, backwards: false },
+            )
             .await?
         {
             let mut parts = sort.split(' ');

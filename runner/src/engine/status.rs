@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::records::put;
 use super::stats::wait_key;
 use super::{Engine, Grain, Pausable};
-use crate::backend::Counts;
+use crate::backend::{Counts, Key};
 use crate::job::Fault;
 use crate::time::{HOUR, Period, Time};
 
@@ -112,6 +113,12 @@ impl Engine {
     /// Fails if the queue or the store does not answer.
     pub async fn ping(&self) -> Result<()> {
         tokio::try_join!(self.queue.state(crate::config::DLQ), self.failure_counts()).map(drop)
+    }
+
+    /// Also writes, since a full disk still reads.
+    pub async fn check_health(&self) -> Result<()> {
+        let mark = put(Key::new("health", "probe"), &self.now());
+        tokio::try_join!(self.ping(), self.records.write([mark])).map(drop)
     }
 
     /// Whether the queues and the DLQ hold nothing, and no job is on its way from a timer.

@@ -111,7 +111,25 @@ impl Engine {
             let read = tokio::time::timeout(PATIENCE, Box::pin(self.read_switches())).await;
             let (switches, read_at) = &mut *board.known.write();
             match read.map_err(anyhow::Error::from).flatten() {
-                Ok(read) => *switches = Arc::new(read),
+                Ok(read) => {
+                    for what in
+                        read.paused.keys().filter(|what| !switches.paused.contains_key(what))
+                    {
+                        tracing::info!("the {what} is paused; its jobs wait for `jobwick resume`");
+                    }
+                    let was_open = |name: &String| {
+                        switches.circuits.get(name).is_some_and(|circuit| circuit.opened.is_some())
+                    };
+                    for (name, _) in read
+                        .circuits
+                        .iter()
+                        .filter(|(name, circuit)| circuit.opened.is_some() && !was_open(name))
+                    {
+                        let name = self.config().secrets.text(name);
+                        tracing::warn!("{name} is down; jobs that need it are parked");
+                    }
+                    *switches = Arc::new(read);
+                }
                 Err(error) => tracing::warn!("cannot read pauses and breakers: {error:#}"),
             }
             *read_at = Some(self.now());

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::future::join_all;
 
 use super::Engine;
 use super::records::{pack, put};
@@ -53,7 +53,11 @@ fn partition(shard: u32) -> String {
 }
 
 fn due_by(time: Time) -> Range {
-    Range { after: None, before: Some((time + Duration::from_millis(1)).sortable()) }
+    Range {
+        after: None,
+        before: Some((time + Duration::from_millis(1)).sortable()),
+        backwards: false,
+    }
 }
 
 /// Roughly the bytes that a job takes in a record.
@@ -115,7 +119,7 @@ impl Engine {
     /// Hands what is nearly due to the queue. Says whether it left some for the next tick.
     pub(super) async fn fire_due_timers(&self) -> Result<bool> {
         let shards = (0..SHARDS).map(|shard| self.fire_shard(partition(shard)));
-        Ok(try_join_all(shards).await?.contains(&true))
+        Ok(join_all(shards).await.into_iter().collect::<Result<Vec<_>>>()?.contains(&true))
     }
 
     async fn fire_shard(&self, partition: String) -> Result<bool> {
@@ -125,19 +129,20 @@ impl Engine {
         let Some(lease) = self.records.lease(&partition, MINUTE).await? else { return Ok(false) };
         let fire = async {
             let mut due = self.records.scan::<Vec<Envelope>>(&partition, due_by(self.now())).by(20);
+            // A timer that cannot be sent must not hold up those behind it.
+            let mut trouble = Ok(());
             while self.now() + MINUTE / 2 < lease.until {
                 let page = due.page().await?;
                 if page.is_empty() {
-                    return Ok(false);
+                    return trouble.map(|()| false);
                 }
                 let timers = page
                     .into_iter()
                     .map(|kept| Timer { key: Key::new(&partition, kept.sort), jobs: kept.value });
-                let fired =
-                    futures::future::join_all(timers.map(|timer| self.try_fire(timer))).await;
-                fired.into_iter().collect::<Result<()>>()?;
+                let fired = join_all(timers.map(|timer| self.try_fire(timer))).await;
+                trouble = trouble.and(fired.into_iter().collect());
             }
-            Ok(true)
+            trouble.map(|()| true)
         };
         let more = fire.await;
         self.records.release(lease).await?;

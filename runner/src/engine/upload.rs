@@ -3,7 +3,7 @@
 //! Ids follow from a row's position, and a checkpoint says how far the send has come. After a
 //! crash a few jobs may be sent again, with the same ids, so a batch counts each row once.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -12,6 +12,8 @@ use super::records::{put, unchanged};
 use crate::backend::{Condition, Key, Write};
 use crate::job::{Envelope, Membership, NewBatch, new_id};
 use crate::time::DAY;
+
+const RIVAL: &str = "another process is sending the same file";
 
 pub struct UploadPlan {
     /// The same for the same file and options.
@@ -56,18 +58,25 @@ impl Engine {
         if persistently(|| self.records.commit(writes.clone())).await? {
             return Ok(Ok(fresh));
         }
-        let name = fresh.at.batch.unwrap_or_default();
-        let taken = || {
-            anyhow!(
-                "a batch named {name} exists; choose another name, or remove it with `jobwick batch forget {name}`"
-            )
-        };
-        Ok(self
-            .records
-            .get(&key)
-            .await?
-            .map(|found| Upload { engine: self, key, at: found.value })
-            .ok_or_else(taken))
+        let found = self.records.get::<Checkpoint>(&key).await?;
+        if let Some(name) = &fresh.at.batch {
+            match (&found, self.find_batch(name).await?) {
+                (Some(_), Some(batch)) if !batch.cancelled => {}
+                (_, Some(_)) => {
+                    return Ok(Err(anyhow!(
+                        "a batch named {name} exists; choose another name, or remove it with `jobwick batch forget {name}`"
+                    )));
+                }
+                // The interrupted send's batch was removed, and what it had sent went with it.
+                (_, None) => {
+                    let mut writes = writes;
+                    writes[0] = fresh.checkpoint().when(unchanged(found.as_ref()));
+                    let started = self.records.commit(writes).await?;
+                    return Ok(started.then_some(fresh).context(RIVAL));
+                }
+            }
+        }
+        Ok(found.map(|found| Upload { engine: self, key, at: found.value }).context(RIVAL))
     }
 }
 
@@ -119,7 +128,7 @@ impl Upload<'_> {
         if !matches!(saved, Ok(true)) {
             self.at = before;
         }
-        ensure!(saved?, "another process is sending the same file");
+        ensure!(saved?, RIVAL);
         Ok(())
     }
 

@@ -43,6 +43,10 @@ impl Record {
         self.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1)
     }
 
+    fn first_column(&self) -> Option<usize> {
+        self.cells.iter().position(|cell| !cell.trim().is_empty())
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
     }
@@ -135,12 +139,16 @@ pub(super) fn rows(
     let mut records = std::iter::from_fn(move || records.read().transpose());
     let mut top: Vec<_> = records.by_ref().take(LOOKED_AT).collect::<Result<_>>()?;
 
-    // A title has one cell, above a table that has more in most of its rows.
+    // A title has one cell, above a table that has more in most of its rows. Above the last column
+    // alone, that cell is more likely a header whose other columns have no name.
     let titles = top.iter().take_while(|record| record.filled() == 1).count();
     let table = &top[titles..];
     let is_table = table.len() >= 2
         && 2 * table.iter().filter(|record| record.cells.len() > 1).count() > table.len()
-        && titles <= 10;
+        && titles <= 10
+        && (titles == 0
+            || top[titles - 1].first_column() <= table[0].first_column()
+            || top[titles - 1].width() < table[0].width());
     let titles = if is_table
         && top[titles].filled() >= top[titles + 1..].iter().map(Record::filled).max().unwrap_or(0)
     {

@@ -239,9 +239,9 @@ impl Envelope {
         Ok(envelope)
     }
 
-    /// Whether a body starts as those do that [`Envelope::encode`] writes.
+    /// Whether a body looks like one that [`Envelope::encode`] writes.
     pub fn is_ours(body: &str) -> bool {
-        body.starts_with(r#"{"v":1,"id":"#)
+        body.starts_with(r#"{"v":1,"id":"#) && body.contains(r#"","payload":"#)
     }
 
     fn parse(body: &str) -> Result<Self, String> {

@@ -41,10 +41,15 @@ impl fmt::Display for Kind {
 }
 
 impl std::str::FromStr for Kind {
-    type Err = serde::de::value::Error;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+        let read = Self::deserialize(
+            serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text),
+        );
+        read.map_err(|error| {
+            error.to_string().replace("unknown variant", "no kind of error is named")
+        })
     }
 }
 

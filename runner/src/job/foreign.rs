@@ -49,8 +49,10 @@ pub fn read_message(
     message_id: &str,
     sent: Time,
 ) -> Result<Envelope, String> {
-    if Envelope::is_ours(body) {
-        return Envelope::decode(body, message_id, sent);
+    if Envelope::is_ours(body)
+        && let Ok(envelope) = Envelope::decode(body, message_id, sent)
+    {
+        return Ok(envelope);
     }
     let outer = Fields::of(body);
     let notified =
@@ -104,6 +106,7 @@ pub fn read_message(
             (Reading { origin: Origin::Raw, .. }, Some(Err(why))) => {
                 pointer(&fields, inner).map_or(why, str::to_owned)
             }
+            (Reading { payload: Err(why), .. }, _) => why.clone(),
             (Reading { origin, names, .. }, _) => {
                 let name = limits::shorten(&names[0], limits::ID);
                 format!(

@@ -96,6 +96,7 @@ impl<'a> Invocation<'a> {
     ) -> Vec<Settlement> {
         #[derive(Deserialize)]
         struct Order {
+            job: String,
             first: bool,
         }
         let room = Room::until(self.attempts, memory.saturating_sub(OVERHEAD_MEMORY));
@@ -104,19 +105,30 @@ impl<'a> Invocation<'a> {
             let group = if spec.fifo { (delivery.group.clone(), 0) } else { (None, place) };
             lines.entry(group).or_default().push((place, delivery.clone()));
         }
-        // A job that the last deadline cut off goes first.
-        lines.sort_by_cached_key(|_, line| {
-            !serde_json::from_str(&line[0].1.body).is_ok_and(|job: Order| job.first)
-        });
+        // A job that the last deadline cut off has its seat before any other asks for one.
+        let config = self.engine.config();
+        let with_ticket = |line: Vec<(usize, Delivery)>| {
+            let (mut ticket, order) =
+                (room.ticket(), serde_json::from_str::<Order>(&line[0].1.body).ok());
+            if let Some(job) =
+                order.filter(|order| order.first).and_then(|order| config.jobs.get(&order.job))
+            {
+                ticket.reserve(job);
+            }
+            (line, Some(ticket))
+        };
+        let lines: Vec<_> = lines.into_values().map(with_ticket).collect();
 
         let settlements = Arc::new(Mutex::new(vec![COME_BACK; deliveries.len()]));
         let mut tasks = JoinSet::new();
-        for line in lines.into_values() {
+        for (line, mut ticket) in lines {
             let (engine, room, queue, settlements) =
                 (self.engine.clone(), room.clone(), spec.name.clone(), settlements.clone());
             tasks.spawn(async move {
                 for (place, delivery) in line {
-                    let settlement = engine.process(&queue, &delivery, room.ticket()).await;
+                    let settlement = engine
+                        .process(&queue, &delivery, ticket.take().unwrap_or_else(|| room.ticket()))
+                        .await;
                     settlements.lock()[place] = settlement;
                     // The rest of its group must not overtake it.
                     if settlement != Settlement::Delete {
@@ -124,8 +136,6 @@ impl<'a> Invocation<'a> {
                     }
                 }
             });
-            // Lets it ask for its seat before the next one does.
-            tokio::task::yield_now().await;
         }
         let _ =
             timeout_at(self.settling, async { while tasks.join_next().await.is_some() {} }).await;

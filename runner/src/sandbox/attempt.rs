@@ -13,7 +13,7 @@ use super::host::{Live, Pending};
 use super::limiter::Limiter;
 use super::log::Log;
 use super::tape::{Diverged, Tape};
-use super::wasi::Wasi;
+use super::wasi::{Turns, Wasi};
 use super::{Entry, Outside, replay};
 use crate::config::{Config, JobType, Size};
 use crate::job::{self, Envelope, Fault, Invocation, Kind, Outcome, Report, Usage};
@@ -58,10 +58,13 @@ impl Attempt {
         Self { job, envelope, config, live, tape, dice, log, pending, panic, wasi, limiter }
     }
 
-    fn into_store(self, plugin: &PluginPre<Self>) -> Store<Self> {
+    fn into_store(self, plugin: &PluginPre<Self>, uses_wasi: bool) -> Store<Self> {
         let fuel = self.job.fuel;
         let mut store = Store::new(plugin.engine(), self);
         store.limiter(|attempt| &mut attempt.limiter);
+        if uses_wasi {
+            store.call_hook_async(Turns::default());
+        }
         store.set_hostcall_fuel(limits::HOST_CALL);
         store.set_max_component_handles(10_000);
         store.set_fuel(fuel).expect("the engine meters fuel");
@@ -71,7 +74,7 @@ impl Attempt {
 
     pub async fn execute(self, entry: &Entry, timeout: Duration) -> Ended {
         let (began, envelope, fuel) = (Instant::now(), self.envelope.clone(), self.job.fuel);
-        let mut store = self.into_store(&entry.plugin.ready);
+        let mut store = self.into_store(&entry.plugin.ready, entry.plugin.uses_wasi);
         let call = async {
             let instance = entry.plugin.ready.instantiate_async(&mut store).await?;
             instance.call_run(&mut store, &entry.handler, envelope.payload.get()).await
@@ -219,8 +222,13 @@ pub(super) async fn describe(plugin: &PluginPre<Attempt>) -> anyhow::Result<Stri
     const PATIENCE: Duration = Duration::from_secs(10);
     let job = JobType { memory: Size(1024 * MIB), fuel: 5_000_000_000, ..JobType::default() };
     let envelope = Envelope::with_id(String::new(), "", job::empty_payload(), Time::default());
-    let attempt = Attempt::new(job.into(), envelope.into(), Arc::default(), Tape::replay(None));
-    let mut store = attempt.into_store(plugin);
+    let attempt = Attempt::new(
+        job.into(),
+        envelope.into(),
+        Arc::default(),
+        Tape::replay(None, Arc::default()),
+    );
+    let mut store = attempt.into_store(plugin, true);
     let call =
         async { plugin.instantiate_async(&mut store).await?.call_describe(&mut store).await };
     let described = tokio::time::timeout(PATIENCE, call).await?;

@@ -177,19 +177,54 @@ pub(super) fn each_text(value: &mut Value, rewrite: &mut dyn FnMut(&[u8]) -> Vec
     }
 }
 
-/// Whether `made` could be the request that `recorded` was before it was masked.
-pub(super) fn matches(recorded: &Value, made: &Value) -> bool {
+/// Finds the recorded call that `made` would have become, had it been recorded and masked.
+pub(super) fn find(
+    recorded: &[Call],
+    call: &str,
+    made: &Value,
+    secrets: &Redactor,
+) -> Option<usize> {
+    let candidates = || recorded.iter().enumerate().filter(|(_, old)| old.call == call);
+    if let Some((place, _)) = candidates().find(|(_, old)| old.request == *made) {
+        return Some(place);
+    }
+    // Where a secret's value is unknown, the plugin holds its name, and may have encoded that.
+    let mut secrets = secrets.clone();
+    for (_, old) in candidates() {
+        for name in HIDDEN.find_iter(&old.request.to_string()).map(|name| name.as_str()) {
+            _ = name != MASK && secrets.add(name, name);
+        }
+    }
+    let mut made = [Call {
+        call: call.into(),
+        request: made.clone(),
+        answer: None,
+        started_ms: 0.0,
+        took_ms: 0.0,
+    }];
+    Mask::new(&secrets).calls(&mut made);
+    candidates().find(|(_, old)| matches(&old.request, &made[0].request)).map(|(place, _)| place)
+}
+
+/// A marker may stand for an echo of another call's value, but never for more than one value.
+fn matches(recorded: &Value, made: &Value) -> bool {
     match (recorded, made) {
-        (Value::String(recorded), Value::String(made)) if HIDDEN.is_match(recorded) => {
-            let mut parts = HIDDEN.split(recorded).collect::<Vec<_>>().into_iter();
+        (Value::String(recorded), Value::String(made)) if recorded.contains(MASK) => {
+            let one_value = |gap: &str| !gap.contains(['&', '?', '"', '<', '\n']);
+            let mut parts = recorded.split(MASK).collect::<Vec<_>>().into_iter();
             let (first, last) =
                 (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
             let middle = made.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+            let skip = |rest: &'_ str, part: &str| {
+                rest.split_once(part)
+                    .filter(|(gap, _)| one_value(gap))
+                    .map(|(gap, _)| gap.len() + part.len())
+            };
             middle
                 .and_then(|middle| {
-                    parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))
+                    parts.try_fold(middle, |rest, part| Some(&rest[skip(rest, part)?..]))
                 })
-                .is_some()
+                .is_some_and(one_value)
         }
         (Value::Array(recorded), Value::Array(made)) => {
             recorded.len() == made.len() && recorded.iter().zip(made).all(|(r, m)| matches(r, m))
@@ -199,5 +234,33 @@ pub(super) fn matches(recorded: &Value, made: &Value) -> bool {
                 && recorded.iter().all(|(k, r)| made.get(k).is_some_and(|m| matches(r, m)))
         }
         _ => recorded == made,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_masked_request_answers_the_same_request_and_no_other() {
+        let mut secrets = Redactor::default();
+        secrets.add("https://a.test", "${BASE}");
+        for (recorded, made, same) in [
+            ("${BASE}/orders", "https://a.test/orders", true),
+            ("${BASE}/orders", "https://a.test/v2/orders", false),
+            ("${BASE}/orders", "${BASE}/v2/orders", false),
+            ("/x?k=${UNKNOWN}", "/x?k=%24%7BUNKNOWN%7D", true),
+            ("/x?token=JOBWICKMASKED", "/x?token=abc", true),
+            ("/x?token=JOBWICKMASKED", "/x?token=abc&format=2", false),
+            ("/x/JOBWICKMASKED/y", "/x/an-echo/y", true),
+            (r#"{"password":"JOBWICKMASKED"}"#, r#"{"password":"a&\"b"}"#, true),
+            (r#"{"password":"JOBWICKMASKED"}"#, r#"{"password":"a","more":"b"}"#, false),
+        ] {
+            let (request, answer) = (json!(recorded), None);
+            let old = Call { call: "http".into(), request, answer, started_ms: 0.0, took_ms: 0.0 };
+            assert_eq!(find(&[old], "http", &json!(made), &secrets).is_some(), same, "{made}");
+        }
     }
 }

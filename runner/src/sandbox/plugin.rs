@@ -18,6 +18,7 @@ use crate::config::JobType;
 use crate::job::{Json, did_you_mean};
 use crate::limits;
 
+const DAMAGED: &str = "it is damaged or incomplete: build it again";
 const HOW_TO_BUILD: &str = "build it with `jobwick build`, or as a cdylib for \
     wasm32-unknown-unknown that calls `jobwick_sdk::export!`";
 
@@ -27,6 +28,7 @@ pub struct Plugin {
     pub hash: Arc<str>,
     pub handlers: Vec<Handler>,
     pub imports: Vec<String>,
+    pub(super) uses_wasi: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +44,9 @@ pub(super) fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
     match wasm {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(wasm.into()),
         [0, b'a', b's', b'm', ..] => {
+            // The encoder panics at a section that runs past the end.
+            let whole = wasmparser::Parser::new(0).parse_all(wasm).all(|part| part.is_ok());
+            ensure!(whole, DAMAGED);
             let encoder = wit_component::ComponentEncoder::default().validate(true).module(wasm);
             encoder.and_then(|mut encoder| encoder.encode()).map(Cow::Owned).map_err(|error| {
                 let advice = match format!("{error:#}") {
@@ -52,7 +57,7 @@ pub(super) fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
                         "a dependency expects a browser, through wasm-bindgen: turn off its `js` or `wasm-bindgen` feature, and take time, randomness and HTTP from the context"
                     }
                     text if text.contains("import") => "it needs an import that Jobwick lacks",
-                    _ => "it is damaged or incomplete: build it again",
+                    _ => DAMAGED,
                 };
                 anyhow!("{advice} ({})", limits::shorten(&format!("{error:#}"), 400))
             })
@@ -128,8 +133,10 @@ impl Plugin {
             serde_json::from_str(&described).context("its `describe` is not valid")?;
         ensure!(!handlers.is_empty(), "it has no handler");
         let shape = component.component_type();
-        let imports = shape.imports(&runtime.engine).map(|(name, _)| name.to_owned()).collect();
-        Ok(Arc::new(Self { ready, hash: hash.into(), handlers, imports }))
+        let imports: Vec<_> =
+            shape.imports(&runtime.engine).map(|(name, _)| name.to_owned()).collect();
+        let uses_wasi = imports.iter().any(|name| name.starts_with("wasi:"));
+        Ok(Arc::new(Self { ready, hash: hash.into(), handlers, imports, uses_wasi }))
     }
 
     /// The handler that `job` runs.

@@ -1,7 +1,7 @@
 //! Makes a failed attempt's recording, and runs a plugin against one.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -13,6 +13,7 @@ use super::tape::{Diverged, Tape};
 use crate::config::{Config, JobType};
 use crate::job::{Envelope, Fault, Json, Kind, LogLine, Outcome, Report, json};
 use crate::limits;
+use crate::time::{Period, SECOND};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -80,14 +81,17 @@ pub(super) async fn record(
         recording.calls.truncate(recording.calls.len() / 2);
         recording.truncated = true;
     }
-    // If the same plugin gets past its fault on the masked answers, so would any other.
+    // Unless the same plugin meets the same fault on the masked answers, a pass would mean nothing.
     if altered && !matches!(error.kind, Kind::Timeout | Kind::Fuel) {
-        let job = JobType {
-            timeout: crate::time::Period(crate::time::SECOND / 2),
-            ..(*attempt.job).clone()
-        };
+        let computed = began.elapsed().saturating_sub(waited(&recording));
+        let timeout = Period((SECOND + 2 * computed).min(3 * SECOND));
+        let job = JobType { timeout, ..(*attempt.job).clone() };
         let again = entry.replay(&recording, &attempt.envelope, Some(&job), &attempt.config).await;
-        recording.distorted = again.verdict == Verdict::Passes;
+        // Masking moves the positions that a parser's error gives.
+        let gist = |fault: &Fault| {
+            (fault.kind, mask.text(&fault.message).replace(|c: char| c.is_ascii_digit(), ""))
+        };
+        recording.distorted = again.error.as_ref().map(gist) != Some(gist(error));
     }
     report.recording = Some(json(&recording));
 }
@@ -125,9 +129,9 @@ impl Entry {
             job.clone(),
             envelope.into(),
             config.clone(),
-            Tape::replay(Some(&recording)),
+            Tape::replay(Some(&recording), config.clone()),
         );
-        let Ended { attempt, outcome, .. } = attempt.execute(self, job.timeout.0).await;
+        let Ended { attempt, outcome, usage, .. } = attempt.execute(self, job.timeout.0).await;
 
         let ended = |verdict, error, result| Replayed { verdict, error, result, logs: Vec::new() };
         let mut replayed = match outcome {
@@ -138,7 +142,12 @@ impl Entry {
             // A replay answers at once, so it cannot show that the job has become quick enough.
             Ok(Outcome::Ok(_))
                 if recording.error.kind == Kind::Timeout
-                    && waited(&recording) >= job.timeout.0 / 2 =>
+                    && waited(&recording)
+                        >= (job.timeout.0 / 2).min(
+                            job.timeout
+                                .0
+                                .saturating_sub(Duration::from_millis(usage.millis as u64)),
+                        ) =>
             {
                 Replayed::diverged(
                     "the job timed out waiting for answers, which a replay does not wait for",
@@ -157,7 +166,7 @@ impl Entry {
     }
 }
 
-fn waited(recording: &Recording) -> std::time::Duration {
+fn waited(recording: &Recording) -> Duration {
     let millis: f64 = recording.calls.iter().map(|call| call.took_ms).sum();
-    std::time::Duration::try_from_secs_f64(millis / 1000.0).unwrap_or_default()
+    Duration::try_from_secs_f64(millis / 1000.0).unwrap_or_default()
 }

@@ -35,7 +35,10 @@ impl Schema {
         self.coerce(&self.root, &mut value, 0);
         self.validator.validate(&value).map_err(|error| {
             let field = error.instance_path().to_string().trim_start_matches('/').replace('/', ".");
-            let what = limits::shorten(&error.to_string(), 300);
+            let what = limits::shorten(
+                &error.masked_with(limits::shorten(&error.instance().to_string(), 60)).to_string(),
+                300,
+            );
             if field.is_empty() { what } else { format!("field `{field}`: {what}") }
         })
     }

@@ -4,11 +4,12 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
+use wasmtime::{CallHook, CallHookHandler, StoreContextMut};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 use wasmtime_wasi::{HostWallClock, ResourceTable, WasiCtx, WasiCtxView, WasiView};
@@ -48,6 +49,28 @@ impl WasiView for Attempt {
             Box::new(Wasi { context, table })
         });
         WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
+    }
+}
+
+/// WASI's calls cost no fuel and never yield, so a loop of them would outlast its timeout and hold
+/// its thread. This yields for them.
+#[derive(Default)]
+pub(super) struct Turns(Mutex<Option<Instant>>);
+
+#[async_trait::async_trait]
+impl CallHookHandler<Attempt> for Turns {
+    async fn handle_call_event(
+        &self,
+        _: StoreContextMut<'_, Attempt>,
+        event: CallHook,
+    ) -> wasmtime::Result<()> {
+        if matches!(event, CallHook::ReturningFromHost)
+            && self.0.lock().get_or_insert_with(Instant::now).elapsed() > Duration::from_millis(1)
+        {
+            tokio::task::yield_now().await;
+            *self.0.lock() = None;
+        }
+        Ok(())
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Chart<'a> {
     pub title: &'a str,
     pub headline: String,
     pub start: &'a str,
+    /// The time that one bar covers.
+    pub step: std::time::Duration,
     pub format: fn(f64) -> String,
     /// Drawn in order, so the larger comes first.
     pub series: Vec<Series>,
@@ -38,7 +40,7 @@ impl Chart<'_> {
                         @for (x, value) in series.values.iter().enumerate().filter_map(|(x, value)| Some((x, value.filter(|value| *value > 0.0)?))) {
                             @let height = (value / top * HEIGHT).max(1.5);
                             rect class=(series.colour) x={ (x) ".1" } width="0.8" y=(format!("{:.1}", HEIGHT - height)) height=(format!("{height:.1}")) {
-                                title { (series.name) ": " ((self.format)(value)) }
+                                title { (series.name) ": " ((self.format)(value)) ", " @match width - 1 - x { 0 => "now", back => { (super::layout::span(self.step * back as u32)) " ago" } } }
                             }
                         }
                     }

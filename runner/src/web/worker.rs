@@ -37,7 +37,7 @@ pub fn endpoints(engine: Arc<Engine>, metrics: Arc<Metrics>, access: Access) -> 
 }
 
 async fn health(State(shared): State<Shared>) -> (StatusCode, &'static str) {
-    match tokio::time::timeout(3 * SECOND, shared.engine.ping()).await {
+    match tokio::time::timeout(3 * SECOND, shared.engine.check_health()).await {
         Ok(Ok(())) => (StatusCode::OK, "ok\n"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "the queue or the store does not answer\n"),
     }

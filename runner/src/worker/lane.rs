@@ -44,10 +44,11 @@ impl Lane {
     pub fn new(engine: &Engine, spec: &QueueSpec) -> Arc<Self> {
         let (reach, visibility) = (engine.queue().reach(), engine.config().backend.visibility.0);
         // On a FIFO queue, the next job of the group waits for the delete.
-        let linger = if reach.metered && !spec.fifo {
-            (visibility / 8).min(SECOND / 2)
-        } else {
-            Duration::ZERO
+        let linger = match (spec.fifo, reach.metered) {
+            (true, _) => Duration::ZERO,
+            (false, true) => (visibility / 8).min(SECOND / 2),
+            // Each commit is a sync of the disk.
+            (false, false) => SECOND / 100,
         };
         let target = (engine.queue().clone(), spec.name.clone());
         let (queue, name) = target.clone();

@@ -77,6 +77,6 @@ impl Worker {
     /// How long one poll may wait.
     fn poll_wait(&self) -> std::time::Duration {
         let longest = self.engine.queue().reach().longest_poll;
-        if self.until_empty { longest.min(SECOND) } else { longest }
+        if self.until_empty { longest / 20 } else { longest }
     }
 }

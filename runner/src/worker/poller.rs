@@ -1,18 +1,19 @@
 //! Fetches as many messages as the worker can soon start, from each queue by its weight.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::Worker;
 use super::lane::Lane;
 use crate::backend::Delivery;
-use crate::engine::Room;
+use crate::engine::{Room, Settlement};
 use crate::limits::MIB;
 use crate::time::{DAY, SECOND, doubled};
 
@@ -130,7 +131,8 @@ impl Worker {
                     self.start(&lanes[index], deliveries, room, jobs);
                 }
                 () = room.eased.notified() => {}
-                () = tokio::time::sleep(SECOND / 20), if free == 0 => {}
+                // Room can also come from a settled message, which rings no bell.
+                () = tokio::time::sleep(SECOND / 50), if states.iter().any(|state| state.calls == 0) => {}
                 () = self.stop.cancelled(), if !self.stop.is_cancelled() => {}
             }
         }
@@ -173,7 +175,12 @@ impl Worker {
         for delivery in deliveries {
             let (engine, lane, ticket) = (self.engine.clone(), lane.clone(), room.ticket());
             jobs.spawn(async move {
-                let settlement = engine.process(&lane.spec.name, &delivery, ticket).await;
+                // After a panic of ours, the heartbeat would keep the message hidden for good.
+                let processed =
+                    AssertUnwindSafe(engine.process(&lane.spec.name, &delivery, ticket))
+                        .catch_unwind()
+                        .await;
+                let settlement = processed.unwrap_or(Settlement::Hide(lane.visibility));
                 lane.settle(delivery, settlement).await;
             });
         }

@@ -1,4 +1,4 @@
-// Bundles index.ts, or index.js, with its dependencies and makes plugin.wasm of it.
+// Bundles index.ts, or index.js, with its dependencies and makes built.wasm of it.
 
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
@@ -99,5 +99,5 @@ if (jco.status !== 0) {
   console.error(`\nCode outside a handler runs during the build. The bundle is ${WORK}/bundle.js.`);
   process.exit(1);
 }
-// A worker that watches the file never sees half of it.
-renameSync(`${WORK}/plugin.wasm`, "plugin.wasm");
+// `jobwick build` makes this plugin.wasm, once it has checked that it loads.
+renameSync(`${WORK}/plugin.wasm`, "built.wasm");

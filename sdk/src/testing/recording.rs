@@ -56,7 +56,13 @@ pub(super) fn read(file: &str) -> Result<(Harness, Box<RawValue>), Box<dyn std::
 
 /// A masked part of the recorded text stands for anything from there on.
 fn same(recorded: &Value, made: &Value) -> bool {
-    let start = recorded.as_str().and_then(|text| text.split_once("${")).map(|(start, _)| start);
+    let start = recorded.as_str().and_then(|text| {
+        ["${", "JOBWICKMASKED"]
+            .iter()
+            .filter_map(|mask| text.find(mask))
+            .min()
+            .map(|at| &text[..at])
+    });
     recorded == made
         || start.zip(made.as_str()).is_some_and(|(start, made)| made.starts_with(start))
 }

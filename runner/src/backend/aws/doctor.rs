@@ -28,6 +28,8 @@ pub struct Examination {
     pub findings: Vec<Finding>,
     /// What could not be checked, and why.
     pub unchecked: Vec<String>,
+    /// The queues that no Lambda function serves.
+    pub unmapped: Vec<String>,
 }
 
 impl Examination {
@@ -98,7 +100,10 @@ impl Examination {
     ) -> Result<()> {
         let lambda = aws_sdk_lambda::Client::new(aws.settings().await?);
         let listed = lambda.list_event_source_mappings().event_source_arn(arn).send().await;
-        for mapping in listed.map_err(explain)?.event_source_mappings() {
+        let listed = listed.map_err(explain)?;
+        self.unmapped
+            .extend(listed.event_source_mappings().is_empty().then(|| spec.remote.clone()));
+        for mapping in listed.event_source_mappings() {
             let function = mapping.function_arn().unwrap_or_default();
             let name = function.split(":function:").last().unwrap_or(function);
             self.checked.push(format!("mapping from {} to {name}", spec.remote));

@@ -226,8 +226,9 @@ impl Store for DynamoDb {
                 query = query.expression_attribute_values(name, Value::S(text.clone()));
             }
         }
-        // One more than asked for, since BETWEEN takes in its lower bound.
+        // One more than asked for, since BETWEEN takes in the bound that it starts from.
         let query = query
+            .scan_index_forward(!range.backwards)
             .key_condition_expression(format!("pk = :pk{bounds}"))
             .limit(most.min(1000) as i32 + 1);
 

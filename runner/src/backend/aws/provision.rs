@@ -58,6 +58,10 @@ async fn queue(sqs: &Sqs, spec: &QueueSpec, visibility: Duration) -> Result<()> 
             let call =
                 client.create_queue().queue_name(&spec.remote).set_attributes(Some(settings));
             call.send().await.map_err(explain)?;
+            if sqs.url(&spec.name).await.is_err() {
+                // SQS may take a second to know a new queue.
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
         }
         Err(error) => return Err(error),
     }

@@ -322,6 +322,7 @@ impl Queue for Sqs {
             oldest: None,
             max_receives: found.redrive().map(|(_, count)| count),
             retention: Some(Duration::from_secs(found.number(Name::MessageRetentionPeriod))),
+            largest: found.text(Name::MaximumMessageSize).and_then(|size| size.parse().ok()),
         })
     }
 }

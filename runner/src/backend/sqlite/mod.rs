@@ -1,8 +1,9 @@
 //! The embedded backend: one SQLite file, safe for several processes.
 //!
 //! One thread makes every write. It commits whatever has gathered in one transaction, so many
-//! callers share the cost of one sync, and none is answered before its write is durable.
+//! callers share the cost of one sync, and no send, delete or commit is answered before it is durable.
 
+mod bell;
 mod queue;
 mod store;
 
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 
 use crate::config::Topology;
 use crate::time::{Clock, Time};
@@ -55,14 +56,20 @@ const SCHEMA: &str = "
 type Task = Box<dyn FnOnce(Result<&Connection, &anyhow::Error>) -> Reply + Send>;
 type Reply = Box<dyn FnOnce(Result<(), &anyhow::Error>) + Send>;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Flush {
+    BeforeAnswering,
+    /// With the next write that needs it. Only a power cut could undo this one meanwhile.
+    Later,
+}
+
 pub struct Sqlite {
     path: PathBuf,
     topology: Topology,
     clock: Arc<dyn Clock>,
-    writer: mpsc::Sender<Task>,
+    writer: mpsc::Sender<(Task, Flush)>,
     readers: Arc<Mutex<Vec<Connection>>>,
-    /// Wakes this process's receivers. Other processes find messages by polling.
-    arrived: Notify,
+    bell: bell::Bell,
 }
 
 impl Sqlite {
@@ -74,26 +81,29 @@ impl Sqlite {
         std::thread::Builder::new()
             .name("sqlite".into())
             .spawn(move || write_forever(connection, &tasks, &*sweeper_clock))?;
-        let (readers, arrived) = Default::default();
-        Ok(Self { path: path.into(), topology, clock, writer, readers, arrived })
+        let (readers, bell) = (Arc::default(), bell::Bell::beside(path));
+        Ok(Self { path: path.into(), topology, clock, writer, readers, bell })
     }
 
     async fn write<T: Send + 'static>(
         &self,
+        flush: Flush,
         work: impl FnOnce(&Connection, Time) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
         let clock = self.clock.clone();
         let task: Task = Box::new(move |connection| {
-            let outcome = connection.map_err(|error| anyhow!("{error:#}")).and_then(|connection| {
+            let outcome = connection.map_err(|error| anyhow!("{error}")).and_then(|connection| {
                 all_or_nothing(connection, || work(connection, clock.now()))
             });
             Box::new(move |commit| {
-                let commit = commit.map_err(|error| anyhow!("{error:#}"));
+                let commit = commit.map_err(|error| anyhow!("{error}"));
                 let _ = reply.send(outcome.and_then(|value| commit.map(|()| value)));
             })
         });
-        self.writer.send(task).map_err(|_| anyhow!("the database's writer has stopped"))?;
+        self.writer
+            .send((task, flush))
+            .map_err(|_| anyhow!("the database's writer has stopped"))?;
         result.await?.with_context(|| format!("cannot write to {}", self.path.display()))
     }
 
@@ -173,13 +183,25 @@ fn all_or_nothing<T>(connection: &Connection, work: impl FnOnce() -> Result<T>) 
     result
 }
 
-fn write_forever(mut connection: Connection, tasks: &mpsc::Receiver<Task>, clock: &dyn Clock) {
+fn write_forever(
+    mut connection: Connection,
+    tasks: &mpsc::Receiver<(Task, Flush)>,
+    clock: &dyn Clock,
+) {
     let mut swept = Instant::now();
     while let Ok(first) = tasks.recv() {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate);
+        let gathered: Vec<_> = std::iter::once(first).chain(tasks.try_iter().take(1000)).collect();
+        let level = if gathered.iter().all(|(_, flush)| *flush == Flush::Later) {
+            "NORMAL"
+        } else {
+            "FULL"
+        };
+        let transaction = connection
+            .pragma_update(None, "synchronous", level)
+            .and_then(|()| connection.transaction_with_behavior(TransactionBehavior::Immediate));
         let transaction = transaction.map_err(anyhow::Error::from);
-        let gathered = std::iter::once(first).chain(tasks.try_iter().take(1000));
-        let replies: Vec<_> = gathered.map(|task| task(transaction.as_deref())).collect();
+        let replies: Vec<_> =
+            gathered.into_iter().map(|(task, _)| task(transaction.as_deref())).collect();
         let outcome = transaction.and_then(|transaction| {
             if swept.elapsed() > Duration::from_secs(1) && !sweep(&transaction, clock.now())? {
                 swept = Instant::now();

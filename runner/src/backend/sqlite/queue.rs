@@ -9,15 +9,12 @@ use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::time::Instant;
 
-use super::Sqlite;
+use super::{Flush, Sqlite};
 use crate::backend::{Delivery, Outgoing, Queue, QueueState, Reach};
 use crate::batcher::all_failed;
 use crate::config::{DLQ, QueueSpec};
 use crate::limits;
 use crate::time::{HOUR, MINUTE, Time};
-
-/// How often a waiting receiver looks for what another process has sent.
-const GLANCE: Duration = Duration::from_millis(25);
 
 impl Sqlite {
     fn spec(&self, queue: &str) -> Result<QueueSpec> {
@@ -34,7 +31,7 @@ impl Sqlite {
         let count = entries.len();
         let results = async {
             let spec = self.spec(queue)?;
-            self.write(move |db, now| {
+            self.write(Flush::BeforeAnswering, move |db, now| {
                 let results = entries.into_iter().map(|entry| match work(db, &spec, entry, now) {
                     Err(error) if error.is::<rusqlite::Error>() => Err(error),
                     entrys_own => Ok(entrys_own),
@@ -46,13 +43,16 @@ impl Sqlite {
         results.await.unwrap_or_else(|error| all_failed(count, &error))
     }
 
-    async fn has_ready(&self, queue: &str) -> Result<bool> {
+    /// How long until the next message is ready.
+    async fn next_ready(&self, queue: &str) -> Result<Option<Duration>> {
         let queue = queue.to_owned();
         self.read(move |db, now| {
-            let mut any = db.prepare_cached(
-                "SELECT 1 FROM messages WHERE queue = ?1 AND blocked = 0 AND visible <= ?2",
+            let mut first = db.prepare_cached(
+                "SELECT min(visible) FROM messages WHERE queue = ?1 AND blocked = 0",
             )?;
-            Ok(any.exists(params![queue, now.millis()])?)
+            Ok(first
+                .query_row([queue], |row| row.get::<_, Option<i64>>(0))?
+                .map(|visible| Time::from_millis(visible) - now))
         })
         .await
     }
@@ -185,7 +185,7 @@ impl Queue for Sqlite {
 
     async fn send(&self, queue: &str, messages: Vec<Outgoing>) -> Vec<Result<()>> {
         let results = self.each(queue, messages, insert).await;
-        self.arrived.notify_waiters();
+        self.bell.ring();
         results
     }
 
@@ -198,19 +198,23 @@ impl Queue for Sqlite {
     ) -> Result<Vec<Delivery>> {
         let (spec, give_up) = (self.spec(queue)?, Instant::now() + wait);
         loop {
-            let arrived = self.arrived.notified();
+            let arrived = self.bell.listen();
             // A read takes no lock, so idle workers do not hold up a sender.
-            if self.has_ready(queue).await? {
+            let (next, left) = (self.next_ready(queue).await?, give_up - Instant::now());
+            if next == Some(Duration::ZERO) {
                 let spec = spec.clone();
-                let taken =
-                    self.write(move |db, now| take(db, &spec, most, visibility, now)).await?;
+                // If a receive is undone, its messages are merely delivered again.
+                let taken = self
+                    .write(Flush::Later, move |db, now| take(db, &spec, most, visibility, now))
+                    .await?;
                 if !taken.is_empty() {
                     return Ok(taken);
                 }
-            } else if Instant::now() >= give_up {
+            } else if left.is_zero()
+                || tokio::time::timeout(next.unwrap_or(left).min(left), arrived).await.is_err()
+                    && next.is_none_or(|next| next > left)
+            {
                 return Ok(Vec::new());
-            } else {
-                let _ = tokio::time::timeout(GLANCE, arrived).await;
             }
         }
     }
@@ -218,7 +222,7 @@ impl Queue for Sqlite {
     async fn delete(&self, queue: &str, receipts: Vec<String>) -> Vec<Result<()>> {
         let results = self.each(queue, receipts, delete).await;
         if self.topology.get(queue).is_ok_and(|spec| spec.fifo) {
-            self.arrived.notify_waiters();
+            self.bell.ring();
         }
         results
     }
@@ -250,6 +254,7 @@ impl Queue for Sqlite {
                     oldest: row.get::<_, Option<i64>>(3)?.map(Time::from_millis),
                     max_receives: spec.max_receives,
                     retention: None,
+largest: None,
                 })
             })?)
         })

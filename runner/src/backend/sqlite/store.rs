@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::Sqlite;
+use super::{Flush, Sqlite};
 use crate::backend::{Commit, Condition, Counts, Key, Op, Range, Record, Store, Version, Write};
 use crate::limits::MIB;
 use crate::time::Time;
@@ -56,15 +56,16 @@ impl Store for Sqlite {
     }
 
     async fn scan(&self, partition: &str, range: &Range, most: usize) -> Result<Vec<Record>> {
-        let partition = partition.to_owned();
+        let (partition, order) =
+            (partition.to_owned(), if range.backwards { "DESC" } else { "ASC" });
         let after = range.after.clone().unwrap_or_default();
         let before = range.before.clone().unwrap_or_else(|| char::MAX.to_string().repeat(2));
         self.read(move |db, now| {
-            let mut select = db.prepare_cached(
+            let mut select = db.prepare_cached(&format!(
                 "SELECT sort, version, value FROM records
                  WHERE part = ?1 AND sort > ?2 AND sort < ?3 AND (expires IS NULL OR expires > ?4)
-                 ORDER BY sort",
-            )?;
+                 ORDER BY sort {order}",
+            ))?;
             let rows = select.query_map(params![partition, after, before, now.millis()], record)?;
             let (mut page, mut bytes) = (Vec::new(), 0);
             for found in rows.take(most) {
@@ -82,7 +83,7 @@ impl Store for Sqlite {
 
     async fn commit(&self, writes: Vec<Write>) -> Result<Commit> {
         Write::check(&writes)?;
-        self.write(move |db, now| {
+        self.write(Flush::BeforeAnswering, move |db, now| {
             let mut refused = Vec::new();
             for (position, Write { key, condition, .. }) in writes.iter().enumerate() {
                 if *condition != Condition::Any

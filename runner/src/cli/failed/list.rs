@@ -6,11 +6,11 @@ use serde::Serialize;
 use super::Filters;
 use crate::cli::Context;
 use crate::cli::output::{Table, count, json_line, note};
-use crate::engine::{Causes, Failed};
-use crate::job::{Fault, Json};
+use crate::engine::{Causes, Engine, Failed, Filter};
+use crate::job::{Fault, Json, did_you_mean};
 use crate::time::Time;
 
-/// List failed jobs, in the order that they were sent
+/// List failed jobs, by id
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  jobwick failed list --job check-url --since 2h --group")]
 pub struct Args {
@@ -61,9 +61,24 @@ impl<'a> From<&'a Failed> for Listed<'a> {
     }
 }
 
+/// A misspelt filter must not read as good news.
+async fn nothing_matches(engine: &Engine, filter: &Filter) -> Result<String> {
+    let counts = engine.failure_counts().await?;
+    let misspelt = filter.job.iter().filter(|job| !counts.contains_key(*job));
+    let hint: String =
+        misspelt.map(|job| did_you_mean(job, counts.keys().map(String::as_str))).collect();
+    Ok(format!("No failed job matches, of {} in all{hint}", counts.values().sum::<i64>()))
+}
+
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let engine = cx.engine().await?;
-    let mut failures = engine.failures(args.filters.into(), args.after.map(|id| format!("{id} ~")));
+    let filter = Filter::from(args.filters);
+    let none = if filter == Filter::default() {
+        "No failed jobs.".into()
+    } else {
+        nothing_matches(&engine, &filter).await?
+    };
+    let mut failures = engine.failures(filter, args.after.map(|id| format!("{id} ~")));
     let (mut left, mut causes) = (args.limit.unwrap_or(usize::MAX), Causes::default());
     let mut table = Table::new(if args.group {
         &["COUNT", "CAUSE", "JOB", "KIND", "ERROR", "EXAMPLE"]
@@ -107,5 +122,5 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
             count(causes.others, "failure")
         ));
     }
-    if cx.json { Ok(()) } else { table.finish("No failed jobs.") }
+    if cx.json { Ok(()) } else { table.finish(&none) }
 }

@@ -9,6 +9,7 @@ mod results;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 pub(super) use count::Counter;
@@ -149,7 +150,19 @@ impl Engine {
     /// Members that have not started are counted as cancelled when they are delivered.
     pub async fn cancel_batch(&self, name: &str) -> Result<()> {
         ensure!(self.batch(name).await?.completed.is_none(), "the batch {name} has ended already");
-        self.close_batch(name, true).await
+        self.close_batch(name, true).await?;
+        // Delayed members might not be delivered for days.
+        let mut listings = self.scheduled(None);
+        while let page @ [_, ..] = &listings.page().await?[..] {
+            let delayed = page.iter().filter(|listing| {
+                !listing.cancelled
+                    && listing.job.member.as_ref().is_some_and(|member| member.batch == name)
+            });
+            let cancels: Vec<_> =
+                delayed.map(|listing| self.cancel_if_listed(&listing.job.id)).collect();
+            stream::iter(cancels).buffer_unordered(32).try_collect::<Vec<_>>().await?;
+        }
+        Ok(())
     }
 
     async fn close_batch(&self, name: &str, cancel: bool) -> Result<()> {
@@ -246,7 +259,10 @@ impl Engine {
         }
         let mut old = self
             .records
-            .scan::<String>(FINISHED, Range { after: None, before: Some(self.now().sortable()) })
+            .scan::<String>(
+                FINISHED,
+                Range { after: None, before: Some(self.now().sortable()), backwards: false },
+            )
             .by(1);
         if let Some(name) = old.next().await? {
             // A large batch takes several ticks.
@@ -257,8 +273,9 @@ impl Engine {
 
     pub async fn forget_batch(&self, name: &str) -> Result<()> {
         let completed = self.batch(name).await?.completed;
-        let completed = completed
-            .with_context(|| format!("the batch {name} has not ended; cancel it first"))?;
+        let completed = completed.with_context(|| {
+            format!("the batch {name} has not ended; cancel it, and let a worker count its jobs")
+        })?;
         self.remove_batch(name, removal_key(name, completed), usize::MAX).await
     }
 
@@ -302,7 +319,7 @@ impl Engine {
 
     /// By name.
     pub fn batches(&self, after: Option<String>) -> Pager<BatchState> {
-        self.records.scan(HEADERS, Range { after, before: None })
+        self.records.scan(HEADERS, Range { after, before: None, backwards: false })
     }
 
     pub(super) async fn batches_are_complete(&self, names: &[String]) -> Result<bool> {

@@ -133,6 +133,7 @@ impl wit::job::Host for Attempt {
     }
 
     async fn now(&mut self) -> wasmtime::Result<u64> {
+        consume_budget().await;
         Ok(self.tape.watch.read().millis().unsigned_abs() * 1000)
     }
 

@@ -43,6 +43,7 @@ impl wit::sql::Host for Attempt {
                         none.insert(live.outside.databases.session(&database).await?)
                     }
                 };
+                live.contacts.note(JobType::database_dependency(&database), None);
                 session.query(&self.job, &statement, &parameters).await
             };
             let rows = Box::pin(rows).await;

@@ -50,7 +50,7 @@ impl Search {
 pub async fn page(State(site): State<Site>, Query(search): Query<Search>) -> Reply {
     let (engine, filter, now) = (&site.engine, search.filter(), site.engine.now());
     let counts = engine.failure_counts().await?;
-    let mut failures = engine.failures(Filter::default(), search.after.clone());
+    let mut failures = engine.latest_failures(search.after.clone());
     let (mut causes, mut listed, mut read, mut bytes, mut last) =
         (Causes::default(), Vec::new(), 0, 0, None);
     let complete = loop {
@@ -102,7 +102,8 @@ pub async fn page(State(site): State<Site>, Query(search): Query<Search>) -> Rep
             form.row.search role="search" action="/failed" {
                 label { "In the error, the payload or the id" input type="search" name="q" value=(search.q); }
                 label { "Job type" select name="job" { option value="" { "All (" (number(total)) ")" } @for (job, count) in &counts { option value=(job) selected[*job == search.job] { (job) " (" (number(count)) ")" } } } }
-                @if !search.batch.is_empty() { input type="hidden" name="batch" value=(search.batch); }
+                @if !search.batch.is_empty() { input type="hidden" name="batch" value=(search.batch); span.tag { "batch " (search.batch) } }
+                @if !search.cause.is_empty() { input type="hidden" name="cause" value=(search.cause); span.tag { "one cause" } }
                 button.primary { "Search" }
                 @if !query.is_empty() { a.button href="/failed" { "Clear" } }
             }
@@ -113,12 +114,12 @@ pub async fn page(State(site): State<Site>, Query(search): Query<Search>) -> Rep
                 @if search.after.is_none() {
                     h2 { "Causes" }
                     (table("Causes", &["#Jobs", "Job type", "Kind", "Error", "Last", "#Action"], cause_rows))
-                    @if !complete { p.soft { "Counted in the first " (number(read)) " of " (number(total)) " failures. A retry takes all that match, and " code { "jobwick failed list --group" } " counts them all." } }
+                    @if !complete { p.soft { "Counted in the latest " (number(read)) " of " (number(total)) " failures. A retry takes all that match, and " code { "jobwick failed list --group" } " counts them all." } }
                 }
                 div.row.apart.section {
                     h2 { "Jobs" }
                     div.row {
-                        (action(&format!("/failed/retry?{query}"), "Retry all that match", None))
+                        (action(&format!("/failed/retry?{query}"), "Retry all that match", Some("Run every matching failed job again?")))
                         (action(&format!("/failed/forget?{query}"), "Forget all that match", Some("Remove every matching failed job for good?")))
                     }
                 }

@@ -50,8 +50,8 @@ pub async fn page(State(site): State<Site>, Query(Shown { range }): Query<Shown>
                     @if let Some(failed) = status.failed_by_job.get(name) { br; a href={ "/failed?job=" (encoded(name)) } { (number(failed)) " failed" } }
                 }
                 td.n { (number(attempts)) }
-                td.n { @if attempts > 0 { (format!("{:.1}%", 100.0 * figures.failed_attempts as f64 / attempts as f64)) } @else { "–" } }
-                td.n { (figures.micros.quantile(0.5).map_or("–".into(), time)) br; span.soft { (figures.micros.quantile(0.95).map_or("–".into(), time)) } }
+                td.n.failing[figures.failed_attempts * 10 >= attempts.max(1)] { @if attempts > 0 { (format!("{:.1}%", 100.0 * figures.failed_attempts as f64 / attempts as f64)) } @else { "–" } }
+                td.n { @if let Some((median, p95)) = figures.micros.quantile(0.5).zip(figures.micros.quantile(0.95)) { (time(median)) br; span.soft { (time(p95)) } } @else { "–" } }
                 td.limit { (against("Time", &figures.micros, job.timeout.0.as_micros() as f64, time)) }
                 td.limit { (against("Fuel", &figures.fuel, job.fuel as f64, fuel)) }
                 td.limit { (against("Memory", &figures.memory, job.memory.0 as f64, |bytes| limits::bytes(bytes as usize).to_string())) }

@@ -12,7 +12,7 @@ use super::Site;
 use crate::engine::{Engine, Figures, Grain, Pausable, Status};
 use crate::time::{DAY, HOUR, MINUTE, Time};
 use crate::web::chart::{Chart, Series};
-use crate::web::layout::{Page, Reply, action, encoded, millis, number, span, table, when};
+use crate::web::layout::{Page, Reply, action, encoded, millis, number, span, table};
 
 /// A job that has waited this long is shown as a problem, unless the queue has its own `max_age`.
 const LATE: Duration = MINUTE.saturating_mul(5);
@@ -69,6 +69,7 @@ fn problems(engine: &Engine, status: &Status) -> Markup {
     let late: Vec<_> = status
         .queues
         .iter()
+        .filter(|queue| !status.paused.contains(&Pausable::Queue(queue.name.clone())))
         .filter_map(|queue| {
             let most = config
                 .queues
@@ -83,14 +84,19 @@ fn problems(engine: &Engine, status: &Status) -> Markup {
         @for breaker in &status.breakers {
             div.notice.bad.row.apart {
                 div {
-                    p { strong { (breaker.dependency) " is down" } ". It went down " (when(breaker.since, now)) ". Jobs parked at no cost: " (number(breaker.parked.values().sum::<i64>())) "." }
+                    p { strong { (breaker.dependency) " has been down for " (span(now - breaker.since)) } ". Jobs waiting for it: " (number(breaker.parked.values().sum::<i64>())) ". They keep their attempts, and run when it is back." }
                     @if let Some(error) = &breaker.error { p.soft { (error.message) } }
                 }
                 (action(&format!("/switch?dependency={}", encoded(&breaker.dependency)), "Release the jobs", Some("They will run now, and pay their attempts if they fail. Release them?")))
             }
         }
         @if status.failed > 0 {
-            div.notice.bad.row.apart { p { strong { (number(status.failed)) @if status.failed == 1 { " job has failed" } @else { " jobs have failed" } } "." } a.button href="/failed" { "See the causes" } }
+            div.notice.bad.row.apart { p { strong { (number(status.failed)) @if status.failed == 1 { " job has failed" } @else { " jobs have failed" } } ": "
+                @for (place, (job, count)) in status.failed_by_job.iter().take(5).enumerate() {
+                    @if place > 0 { ", " } a href={ "/failed?job=" (encoded(job)) } { (number(count)) " " (job) }
+                }
+                @if status.failed_by_job.len() > 5 { " and others" } "."
+            } a.button href="/failed" { "See the causes" } }
         }
         @for (queue, age) in &late {
             p.notice.warn { strong { "A job has waited " (span(*age)) } " on the queue " (queue) ". Is a worker running?" }
@@ -137,18 +143,17 @@ fn charts(range: Window, figures: &BTreeMap<(Time, String), Figures>, now: Time)
         colour,
         values: periods.iter().map(value).collect(),
     };
-    let time =
-        |share| all.micros.quantile(share).map_or("–".into(), |micros| millis(micros / 1000.0));
+    let time = |share| all.micros.quantile(share).map(|micros| millis(micros / 1000.0));
     let whole: fn(f64) -> String = |value| number(value as u64);
     html! {
         div.charts {
-            (Chart { title: &format!("Throughput, by the {}", unit), headline: format!("{} succeeded", number(all.succeeded)), start, format: whole, series: vec![series("Succeeded", "c-good", |f| Some(f.succeeded as f64))] }.render())
+            (Chart { title: &format!("Throughput per {unit}"), headline: format!("{} succeeded", number(all.succeeded)), start, step, format: whole, series: vec![series("Succeeded", "c-good", |f| Some(f.succeeded as f64))] }.render())
             (Chart {
-                title: "Failures", headline: format!("{} attempts, {} jobs", number(all.failed_attempts), number(all.dead)), start, format: whole,
+                title: "Failed attempts and jobs", headline: format!("{} attempts, {} for good", number(all.failed_attempts), number(all.dead)), start, step, format: whole,
                 series: vec![series("Failed attempts", "c-warn", |f| Some(f.failed_attempts as f64)), series("Failed jobs", "c-bad", |f| Some(f.dead as f64))],
             }.render())
             (Chart {
-                title: "Duration, median and p95", headline: format!("{} and {}", time(0.5), time(0.95)), start, format: |micros| millis(micros / 1000.0),
+                title: "Duration, median and p95", headline: time(0.5).zip(time(0.95)).map_or("No attempts".into(), |(median, p95)| format!("{median} and {p95}")), start, step, format: |micros| millis(micros / 1000.0),
                 series: vec![series("p95", "c-pale", |f| f.micros.quantile(0.95)), series("Median", "c-main", |f| f.micros.quantile(0.5))],
             }.render())
         }
@@ -162,10 +167,10 @@ pub async fn page(State(site): State<Site>, Query(Shown { range }): Query<Shown>
     let queues = html! {
         @for queue in &status.queues {
             tr {
-                td { (queue.name) }
+                @let what = Pausable::Queue(queue.name.clone());
+                td { (queue.name) @if status.paused.contains(&what) { " " span.tag.warn { "paused" } } }
                 td.n { (number(queue.ready)) } td.n { (number(queue.hidden)) } td.n { (number(queue.delayed)) }
                 td.n { (queue.oldest_seconds.map_or("–".into(), |seconds| span(Duration::from_secs(seconds)))) }
-                @let what = Pausable::Queue(queue.name.clone());
                 td.n { @if config.queues.contains_key(&queue.name) { (toggle(&what, status.paused.contains(&what), "/")) } }
             }
         }

@@ -12,7 +12,10 @@ fn handle(cx: &Context, payload: Payload) -> Result<String, Error> {
 }
 
 // With `#[schema]`, `jobwick send` refuses a payload that does not fit.
-jobwick_sdk::export!(#[schema] handle);
+jobwick_sdk::export!(
+    #[schema]
+    handle
+);
 
 #[cfg(test)]
 mod tests {
