@@ -1,0 +1,177 @@
+//! `send --from` reads files as people save them, or names the line and the cause.
+
+use jobwick::input::{Dialect, Input};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+fn read(name: &str, content: impl AsRef<[u8]>) -> Result<Vec<Value>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), content).unwrap();
+    let rows = || {
+        Input::open(&folder.path().join(name), Dialect::default())?
+            .rows()?
+            .0
+            .map(|row| Ok(serde_json::from_str(row?.payload.get())?))
+            .collect::<anyhow::Result<_>>()
+    };
+    rows()
+        .map_err(|error| format!("{error:#}").replace(&format!("{}/", folder.path().display()), ""))
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn every_usual_spelling_of_a_table_gives_the_same_rows() {
+    let clean = "id,url,note\n007,https://a.test/x/y?a=1&b=2,\"one, \"\"two\"\"\nthree\"\n8,https://a.test/é,\n";
+    let with =
+        |separator: &str| clean.replace(',', separator).replace(&format!("one{separator}"), "one,");
+    let expected = vec![
+        json!({ "id": "007", "url": "https://a.test/x/y?a=1&b=2", "note": "one, \"two\"\nthree" }),
+        json!({ "id": "8", "url": "https://a.test/é", "note": "" }),
+    ];
+    for text in [
+        clean.into(),
+        with(";"),
+        with("\t"),
+        with("|"),
+        format!("\u{feff}{clean}"),
+        clean.replace("\n0", "\r\n0").replace("\n8", "\r\n8"),
+        clean.trim_end().into(),
+        format!("\n,,\n{}\n,,\n \n", clean.replace("\n8", "\n\n8")),
+        format!("Redirects\n\n{clean}"),
+        format!("Redirects;;\nMarch;;\n;;\n{}", with(";")),
+        format!("sep=;\n{}", with(";")),
+        clean.replace("id,url,note", " id , url,note ,,"),
+    ] {
+        assert_eq!(read("a.csv", &text), Ok(expected.clone()), "{text:?}");
+    }
+    assert_eq!(read("a.txt", utf16(&with("\t"))), Ok(expected));
+    assert_eq!(
+        read("a.csv", "URL\nhttps://a.test/a b\n\"https://a.test/c,d\"\n"),
+        Ok(vec![json!({ "URL": "https://a.test/a b" }), json!({ "URL": "https://a.test/c,d" })])
+    );
+    for lines in [b"\xef\xbb\xbf{\"a\":1}\r\n\r\n [2] ".to_vec(), utf16("{\"a\":1}\n[2]\n")] {
+        assert_eq!(read("a.jsonl", lines), Ok(vec![json!({ "a": 1 }), json!([2])]));
+    }
+}
+
+#[test]
+fn a_file_that_is_ambiguous_or_broken_names_the_line_and_the_cause() {
+    let files: [(&str, &[u8]); 15] = [
+        ("short.csv", b"a,b,c\n1,2,3\r\n\r\n4,5\n6,7,8\n"),
+        ("long.csv", b"a,b\n1,\"x\ny\"\n3,4,5\n6,7\n"),
+        ("open-quote.csv", b"a,b\n1,2\n3,\"x\n5,6\n"),
+        ("stray-quotes.csv", b"a,b\n1,\"x\n2,3\n4,\"y\n5,6\n"),
+        ("twins.csv", b"id,ID\n1,2\n"),
+        ("unnamed.csv", b"a,,c\n1,,3\n4,5,6\n"),
+        ("indexed.csv", b",email\n0,a@a.test\n1,b@a.test\n2,c@a.test\n"),
+        ("headless.csv", b"1,https://a.test\n2,https://b.test\n"),
+        ("joined.csv", b"a,b\n1,2\na,b\n3,4\n"),
+        ("one-column.csv", b"url\n/a\n/b,c\n/d\n"),
+        ("legacy.csv", b"a,b\n1,2\n3,caf\xe9\n"),
+        ("book.xlsx", b"PK\x03\x04"),
+        ("array.json", b"[{\"a\":1}]"),
+        ("pretty.jsonl", b"{\"a\":1}\n{\n\"a\":2}\n"),
+        ("endless.jsonl", &[b'['; 2_000_000]),
+    ];
+    insta::assert_snapshot!(
+        files.map(|(name, content)| read(name, content).unwrap_err()).join("\n")
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_table_is_read_as_it_was_written_or_refused(
+        rows in prop::collection::vec(prop::array::uniform3("[a-c0-9é ,;\t\"\n/|]{0,6}"), 1..8),
+        delimiter in prop::sample::select(&b",;\t"[..]),
+    ) {
+        let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+        writer.write_record(["id", "name", "note"]).unwrap();
+        rows.iter().for_each(|row| writer.write_record(row).unwrap());
+        let filled = rows.iter().filter(|row| !row.concat().trim().is_empty());
+        let expected: Vec<_> = filled.map(|[id, name, note]| json!({ "id": id, "name": name, "note": note })).collect();
+        match read("a.csv", writer.into_inner().unwrap()) {
+            Ok(found) => prop_assert_eq!(found, expected),
+            Err(why) => prop_assert!(why.contains("line "), "{why}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn rows_are_checked_against_the_handlers_schema_as_the_sdk_will_read_them() {
+    let folder = Folder::embedded("[jobs.typed]\nplugin = \"@probe\"").await;
+    folder.write("a.csv", "Order ID;PAID\n007;TRUE\nseven;\n9;maybe\n");
+    let refusal = folder.fails(1, "send typed --from a.csv").await;
+    ["line 3: field `order_id`", "line 4: field `paid`", "Nothing was sent"]
+        .iter()
+        .for_each(|part| assert_has(&refusal, part));
+
+    folder.write("a.csv", b"Order ID;PAID;note\n007;TRUE;caf\xe9\n8;;\n");
+    assert_eq!(
+        folder.json("send typed --from a.csv --encoding windows-1252 --dry-run").await[1],
+        json!({ "Order ID": "8", "PAID": "", "note": "" })
+    );
+    folder.ok("send typed --from a.csv --encoding windows-1252 --batch b").await;
+    folder.ok("work --until-empty").await;
+    let results: Vec<_> = folder
+        .json("batch results b")
+        .await
+        .into_iter()
+        .map(|member| member["result"].clone())
+        .collect();
+    assert_eq!(
+        results,
+        [
+            json!({ "order_id": 7, "note": "café", "paid": true }),
+            json!({ "order_id": 8, "note": null, "paid": null })
+        ]
+    );
+}
+
+#[tokio::test]
+async fn chunks_count_their_rows_and_a_batchs_name_is_not_reused() {
+    let folder = Folder::embedded("[jobs.drill]\nplugin = \"@drill\"\n[jobs.post]\nplugin = \"@probe\"\nhttp = ['@site']\nvars = { sink = '@site/then' }").await;
+    folder.write("a.jsonl", (0..250).map(|n| format!("{n}\n")).collect::<String>());
+    assert_eq!(
+        folder.ok("send drill --from a.jsonl --chunk 100 --batch b --then post").await,
+        "sent 3 jobs from 250 rows as the batch b"
+    );
+    assert_has(folder.fails(1, "send drill --from a.jsonl --batch b").await, "choose another name");
+    folder.ok("work --until-empty").await;
+    let shown = &folder.json("batch show b").await[0];
+    assert_eq!(
+        (&shown["succeeded"], &shown["rows"]["succeeded"], folder.site.hits("/then")),
+        (&json!(3), &json!(250), 1)
+    );
+    assert_eq!(
+        folder.json("batch results b").await[2]["result"],
+        json!((200..250).collect::<Vec<_>>())
+    );
+}
+
+#[tokio::test]
+async fn a_send_that_is_killed_resumes_and_counts_each_row_once() {
+    let folder = Folder::embedded("[jobs.a]\nplugin = 'absent.wasm'").await;
+    folder.write("a.jsonl", "{}\n".repeat(60_000));
+    let mut send = folder.start("send a --from a.jsonl --batch b");
+    eventually("some are sent", async || {
+        folder.run("batch list --json").await.out.contains("filling")
+            && folder.json("batch show b").await[0]["total"] != 0
+    })
+    .await;
+    send.signal("KILL");
+    assert_eq!(send.ended().await, None);
+
+    assert_has(folder.run("send a --from a.jsonl --batch b").await.err, "resuming");
+    assert_eq!(folder.json("batch show b").await[0]["total"], 60_000);
+    let database = rusqlite::Connection::open(folder.path(".jobwick/jobwick.db")).unwrap();
+    let ids: i64 = database
+        .query_row("SELECT count(DISTINCT body ->> 'id') FROM messages", [], |row| row.get(0))
+        .unwrap();
+    assert_eq!(ids, 60_000);
+}

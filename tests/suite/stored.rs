@@ -1,0 +1,260 @@
+//! What this release stores must open whole in every later one. `tests/stored/v1` never changes.
+//!
+//! `FREEZE=tests/stored/v2 cargo test freeze -- --ignored` writes the fixtures of a new version.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use aws_sdk_dynamodb::types::AttributeValue as Attribute;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jobwick::engine::{Accepted, Pausable};
+use jobwick::job::{Envelope, Step};
+use jobwick::sandbox::{Portable, Runtime, Verdict};
+use jobwick::time::Time;
+
+use crate::support::*;
+
+on_both!(what_version_1_stored_opens_whole);
+
+const THEN: &str = "2030-01-01T00:00:30Z";
+
+fn fixture(name: &str) -> PathBuf {
+    root().join("tests/stored/v1").join(name)
+}
+
+fn config() -> String {
+    let probes = ["price", "cache", "double", "post"].map(|job| format!("[jobs.{job}]\nplugin = \"@probe\"\nhttp = ['@site']\nvars = {{ sink = '@site/then' }}\ncache = ['shared']\nattempts = 2\n"));
+    probes.concat()
+        + "[jobs.held]\nplugin = \"@drill\"\n[[schedules]]\njob = 'post'\ncron = '0 3 * * *'\npayload = 'cron'\n"
+}
+
+async fn table(world: &World) -> (aws_sdk_dynamodb::Client, String) {
+    (
+        aws_sdk_dynamodb::Client::new(world.project.aws.settings().await.unwrap()),
+        world.project.config.backend.table(),
+    )
+}
+
+/// Leaves a failure with its history and recording, a pending alert, a half-done batch, a timer,
+/// a unique key, a pause, a cache entry, a schedule's position, and jobs on the queue.
+async fn fill(world: &World) {
+    world.clock.set(THEN);
+    world.site.always("/quote", Reply::new(200, r#"{"price":"1.5"}"#));
+    world.site.always("/alert", Reply::status(500));
+    world.engine.pause(&Pausable::Job("held".into())).await.unwrap();
+    world
+        .send(Envelope {
+            id: "failed-1".into(),
+            ..world.job("price", json!(world.site.url("/quote")))
+        })
+        .await;
+    let mut later = Envelope { unique: Some("key".into()), ..world.job("post", json!("later")) };
+    later.schedule(world.now() + 5 * DAY);
+    world.send(later).await;
+    let chained = Envelope {
+        chain: vec![Step { job: "double".into(), payload: None }],
+        ..world.job("held", json!(4))
+    };
+    world.send_batch("b", Some("post"), [world.job("double", json!(1)), chained]).await;
+    world.pass(20 * SECOND, 1).await;
+    world.result("cache", json!([["set", "k", "kept"]])).await;
+    world.engine.flush_stats().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "it writes fixtures"]
+async fn freeze() {
+    let folder = root().join(std::env::var("FREEZE").expect("FREEZE names the new folder"));
+    std::fs::create_dir(&folder).unwrap();
+    let save = |name: &str, text: String| std::fs::write(folder.join(name), text + "\n").unwrap();
+
+    let world = World::embedded(&config()).await;
+    fill(&world).await;
+    let database =
+        rusqlite::Connection::open(world.folder.path().join(".jobwick/jobwick.db")).unwrap();
+    database.execute("VACUUM INTO ?1", [folder.join("jobwick.db").to_str()]).unwrap();
+    let failed = &world.failures().await[0];
+    save(
+        "recording.json",
+        json!(Portable::new(&failed.job, world.engine.recording(failed).await.unwrap()).unwrap())
+            .to_string(),
+    );
+
+    let world = World::new(Backend::Aws, &config()).await;
+    fill(&world).await;
+    let (client, table) = table(&world).await;
+    let attribute = |(name, value): (String, Attribute)| match value {
+        Attribute::S(text) => (name, json!({ "S": text })),
+        Attribute::N(number) => (name, json!({ "N": number })),
+        other => (name, json!({ "B": BASE64_STANDARD.encode(other.as_b().unwrap()) })),
+    };
+    let items = client.scan().table_name(table).send().await.unwrap().items.unwrap();
+    save(
+        "dynamodb.jsonl",
+        items
+            .into_iter()
+            .map(|item| item.into_iter().map(attribute).collect::<Value>().to_string())
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    world.clock.advance(2 * MINUTE);
+    save(
+        "envelopes.jsonl",
+        world
+            .receive("default")
+            .await
+            .into_iter()
+            .map(|delivery| delivery.body)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    std::fs::copy(root().join("sdk/wit/plugin.wit"), folder.join("plugin.wit")).unwrap();
+}
+
+async fn thawed(backend: Backend) -> World {
+    if backend == Backend::Embedded {
+        return World::with_database(&config(), &fixture("jobwick.db")).await;
+    }
+    let world = World::new(backend, &config()).await;
+    let (client, table) = table(&world).await;
+    for line in std::fs::read_to_string(fixture("dynamodb.jsonl")).unwrap().lines() {
+        let attribute = |(name, value): (String, HashMap<String, String>)| match value
+            .into_iter()
+            .next()
+            .unwrap()
+        {
+            (kind, text) if kind == "S" => (name, Attribute::S(text)),
+            (kind, text) if kind == "N" => (name, Attribute::N(text)),
+            (_, text) => (name, Attribute::B(BASE64_STANDARD.decode(text).unwrap().into())),
+        };
+        let item = serde_json::from_str::<HashMap<_, _>>(line)
+            .unwrap()
+            .into_iter()
+            .map(attribute)
+            .collect();
+        client.put_item().table_name(&table).set_item(Some(item)).send().await.unwrap();
+    }
+    for body in std::fs::read_to_string(fixture("envelopes.jsonl")).unwrap().lines() {
+        world.send_raw(body).await;
+    }
+    world
+}
+
+async fn what_version_1_stored_opens_whole(backend: Backend) {
+    let world = thawed(backend).await;
+    world.clock.set(THEN);
+    world.clock.advance(30 * SECOND);
+    let (failed, status) =
+        (world.engine.failure("failed-1").await.unwrap(), world.engine.status().await.unwrap());
+    assert_eq!(
+        (
+            status.failed,
+            status.succeeded_last_hour,
+            world.engine.history(&failed).await.unwrap().len()
+        ),
+        (1, 1, 2)
+    );
+    assert!(Portable::new(&failed.job, world.engine.recording(&failed).await.unwrap()).is_ok());
+    assert_eq!(world.result("cache", json!([["get", "k", 0]])).await, json!(["kept"]));
+    let twin = Envelope { unique: Some("key".into()), ..world.job("post", json!({})) };
+    assert_eq!(
+        world.engine.send(twin).await.unwrap(),
+        Accepted::Duplicate(
+            world.engine.scheduled(None).next().await.unwrap().unwrap().value.job.id
+        )
+    );
+    assert!(world.engine.resume(&Pausable::Job("held".into())).await.unwrap());
+
+    world.pass(2 * MINUTE, 1).await;
+    world.pass(5 * DAY, 1).await;
+    assert_eq!(
+        (world.tally("b").await, world.site.alerts()),
+        ([2, 2, 0, 0, 0], vec!["failed price 1".into()])
+    );
+    let posted = world.site.posted("/then");
+    assert!(
+        posted.len() == 3
+            && posted[0]["succeeded"] == 2
+            && posted.contains(&json!("cron"))
+            && posted.contains(&json!("later")),
+        "{posted:?}"
+    );
+}
+
+#[test]
+fn an_envelope_of_version_1_loses_no_field() {
+    let written = std::fs::read_to_string(fixture("every-field.json")).unwrap();
+    let read = Envelope::decode(&written, "m", Time::default()).unwrap();
+    assert_eq!(json!(read), serde_json::from_str::<Value>(&written).unwrap());
+}
+
+#[tokio::test]
+async fn a_recording_of_version_1_replays() {
+    let Portable { job, recording } =
+        Portable::read(&std::fs::read_to_string(fixture("recording.json")).unwrap()).unwrap();
+    let plugin = jobwick::sandbox::Plugin::load(&Runtime::on_demand().unwrap(), &plugin("mended"))
+        .await
+        .unwrap();
+    assert_eq!(
+        plugin
+            .entry(&Default::default())
+            .unwrap()
+            .replay(&recording, &job, None, &Default::default())
+            .await
+            .verdict,
+        Verdict::Passes
+    );
+}
+
+#[tokio::test]
+async fn data_from_a_newer_version_is_refused_untouched() {
+    let folder = Folder::embedded("").await;
+    let path = folder.path(".jobwick/jobwick.db");
+    std::fs::create_dir(folder.path(".jobwick")).unwrap();
+    std::fs::copy(fixture("jobwick.db"), &path).unwrap();
+    let change = |statement: &str| {
+        rusqlite::Connection::open(&path).unwrap().execute_batch(statement).unwrap()
+    };
+    change(
+        "UPDATE records SET value = CAST('[2,' || substr(CAST(value AS TEXT), 4) AS BLOB) WHERE part = 'failed'",
+    );
+    assert_has(folder.fails(1, "failed flush --yes").await, "from a newer Jobwick");
+    assert_eq!(folder.json("status").await[0]["failed"], 1);
+    change("PRAGMA user_version = 2");
+    let before = std::fs::read(&path).unwrap();
+    assert_has(folder.fails(1, "status").await, "from a newer Jobwick");
+    assert!(std::fs::read(&path).unwrap() == before);
+
+    let recording = std::fs::read_to_string(fixture("recording.json"))
+        .unwrap()
+        .replace(r#""recording":{"v":1"#, r#""recording":{"v":2"#);
+    assert_has(Portable::read(&recording).err().unwrap(), "upgrade Jobwick");
+    assert_has(
+        Envelope::decode(r#"{"v":2,"id":"a","job":"a"}"#, "m", Time::default()).unwrap_err(),
+        "upgrade Jobwick",
+    );
+}
+
+/// A plugin that was compiled for the frozen WIT, and imports all of it, must still link.
+#[test]
+fn the_wit_still_serves_plugins_of_version_1() {
+    let mut resolve = wit_parser::Resolve::default();
+    let package = resolve.push_file(fixture("plugin.wit")).unwrap();
+    let world = resolve.select_world(&[package], None).unwrap();
+    let mut module =
+        wit_component::dummy_module(&resolve, world, wit_parser::ManglingAndAbi::Standard32);
+    wit_component::embed_component_metadata(
+        &mut module,
+        &resolve,
+        world,
+        wit_component::StringEncoding::UTF8,
+    )
+    .unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, module).unwrap();
+    // Its functions only trap, so getting as far as the first call shows that it linked.
+    let loaded = tokio::runtime::Runtime::new()
+        .unwrap()
+        .block_on(jobwick::sandbox::Plugin::load(&Runtime::on_demand().unwrap(), file.path()));
+    assert_has(format!("{:#}", loaded.err().unwrap()), "it failed to list its handlers: trap");
+}

@@ -1,0 +1,257 @@
+//! The real engine, sandbox and backend in this process, on a clock that the test moves.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures::future::join_all;
+use jobwick::app::Project;
+use jobwick::backend::aws::{Aws, provision::provision};
+use jobwick::backend::{Delivery, Outgoing, Queue};
+use jobwick::config::{Reference, Source};
+use jobwick::engine::{Engine, Failed, Filter, Kept, Room, Settlement, Tally, UploadPlan};
+use jobwick::job::{Envelope, Invocation, NewBatch, Outcome, Report, json, new_id};
+use jobwick::sandbox::{Plugin, Runtime};
+use jobwick::time::{Clock, MINUTE, Time};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::spy::Spy;
+use super::{Backend, Site, TestClock};
+
+/// Every reference in a test's config has this value.
+pub const SECRET: &str = "s3cret/Key+42";
+
+/// Compiling is slow in a test build, so all tests share the compiled plugins.
+async fn load(path: PathBuf) -> anyhow::Result<Arc<Plugin>> {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::on_demand().unwrap());
+    static LOADED: tokio::sync::Mutex<BTreeMap<PathBuf, Arc<Plugin>>> =
+        tokio::sync::Mutex::const_new(BTreeMap::new());
+    let mut loaded = LOADED.lock().await;
+    if !loaded.contains_key(&path) {
+        loaded.insert(path.clone(), Plugin::load(&RUNTIME, &path).await?);
+    }
+    Ok(loaded[&path].clone())
+}
+
+pub struct World {
+    pub site: Site,
+    pub clock: Arc<TestClock>,
+    pub spy: Arc<Spy>,
+    pub project: Project,
+    pub engine: Arc<Engine>,
+    pub folder: TempDir,
+}
+
+impl World {
+    pub const SECRET: &str = SECRET;
+
+    pub async fn embedded(config: &str) -> Self {
+        Self::new(Backend::Embedded, config).await
+    }
+
+    pub async fn new(backend: Backend, config: &str) -> Self {
+        Self::in_folder(tempfile::tempdir().unwrap(), backend, config).await
+    }
+
+    pub async fn with_database(config: &str, database: &std::path::Path) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join(".jobwick")).unwrap();
+        std::fs::copy(database, folder.path().join(".jobwick/jobwick.db")).unwrap();
+        Self::in_folder(folder, Backend::Embedded, config).await
+    }
+
+    async fn in_folder(folder: TempDir, backend: Backend, config: &str) -> Self {
+        let (site, clock) = (Site::start().await, Arc::new(TestClock::default()));
+        let source = Source {
+            path: folder.path().join("jobwick.toml"),
+            text: super::complete(config, backend, &site),
+        };
+        let values = source
+            .references()
+            .unwrap()
+            .into_keys()
+            .map(|reference: Reference| (reference, SECRET.into()))
+            .collect();
+        let aws =
+            if backend == Backend::Aws { Aws::at(&super::localstack()) } else { Aws::default() };
+        let project = Project { config: Arc::new(source.parse(&values).unwrap()), source, aws };
+        if backend == Backend::Aws {
+            provision(&project.aws, &project.sqs(clock.clone()).unwrap(), &project.config)
+                .await
+                .unwrap();
+        }
+        let spy = Spy::new(project.backend(clock.clone()).unwrap(), clock.clone());
+        let engine = Engine::new(
+            project.setup(project.entries(load).await.unwrap(), clock.clone()),
+            spy.clone(),
+            spy.clone(),
+            clock.clone(),
+        );
+        Self { site, clock, spy, project, engine, folder }
+    }
+
+    /// What a second process would have.
+    pub async fn another_engine(&self) -> Arc<Engine> {
+        let setup =
+            self.project.setup(self.project.entries(load).await.unwrap(), self.clock.clone());
+        Engine::new(setup, self.spy.clone(), self.spy.clone(), self.clock.clone())
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn job(&self, job: &str, payload: Value) -> Envelope {
+        Envelope::new(job, json(&payload), self.now())
+    }
+
+    /// A `drill` job that asks the site for `path`.
+    pub fn ping(&self, job: &str, path: &str) -> Envelope {
+        self.job(job, serde_json::json!({ "ping": self.site.url(path) }))
+    }
+
+    pub async fn send(&self, job: Envelope) -> String {
+        let id = job.id.clone();
+        self.engine.send(job).await.unwrap();
+        id
+    }
+
+    pub async fn send_all(&self, jobs: impl IntoIterator<Item = Envelope>) {
+        self.engine
+            .send_many(jobs.into_iter().collect())
+            .await
+            .into_iter()
+            .for_each(|sent| drop(sent.unwrap()));
+    }
+
+    pub async fn send_batch(
+        &self,
+        name: &str,
+        then: Option<&str>,
+        jobs: impl IntoIterator<Item = Envelope>,
+    ) {
+        let batch = Some(NewBatch { name: name.into(), then: then.map(str::to_owned), data: None });
+        let mut upload =
+            self.engine.upload(UploadPlan { fingerprint: new_id(), batch }).await.unwrap().unwrap();
+        upload.send(jobs.into_iter().map(|job| (job, 1)).collect()).await.unwrap();
+        upload.finish().await.unwrap();
+    }
+
+    /// As another producer would.
+    pub async fn send_raw(&self, body: impl ToString) {
+        let message =
+            Outgoing { body: body.to_string(), delay: Duration::ZERO, group: None, dedup: None };
+        self.spy.send("default", vec![message]).await.remove(0).unwrap();
+    }
+
+    /// One attempt, with no queue.
+    pub async fn attempt(&self, job: &str, payload: Value) -> Report {
+        let invocation = Invocation::new(
+            self.project.config.jobs[job].clone(),
+            self.job(job, payload).into(),
+            self.engine.shared(),
+        );
+        self.engine.setup().sandbox.run(invocation).await
+    }
+
+    pub async fn result(&self, job: &str, payload: Value) -> Value {
+        match self.attempt(job, payload).await.outcome {
+            Outcome::Ok(result) => serde_json::from_str(result.get()).unwrap(),
+            other => panic!("{job} ended with {other:?}"),
+        }
+    }
+
+    pub async fn error(&self, job: &str, payload: Value) -> jobwick::job::Fault {
+        let outcome = self.attempt(job, payload).await.outcome;
+        outcome.error().unwrap_or_else(|| panic!("{job} ended with {outcome:?}")).clone()
+    }
+
+    pub async fn receive(&self, queue: &str) -> Vec<Delivery> {
+        self.spy.receive(queue, 50, Duration::ZERO, MINUTE / 2).await.unwrap()
+    }
+
+    async fn settle(&self, queue: &str, deliveries: Vec<Delivery>, settlements: Vec<Settlement>) {
+        let (mut deletes, mut hides) = (Vec::new(), Vec::new());
+        for (delivery, settlement) in deliveries.into_iter().zip(settlements) {
+            match settlement {
+                Settlement::Delete => deletes.push(delivery.receipt),
+                Settlement::Hide(wait) => hides.push((delivery.receipt, wait)),
+            }
+        }
+        tokio::join!(self.spy.delete(queue, deletes), self.spy.hide(queue, hides));
+    }
+
+    /// Takes one receive from each queue. Says whether there was anything.
+    pub async fn step(&self, engine: &Engine) -> bool {
+        let mut any = false;
+        for spec in self.project.config.topology().all() {
+            let most = if spec.fifo { 1 } else { 50 };
+            let deliveries =
+                self.spy.receive(&spec.name, most, Duration::ZERO, 5 * MINUTE).await.unwrap();
+            if deliveries.is_empty() {
+                continue;
+            }
+            let room = Room::for_jobs(50);
+            let settlements = match spec.is_dlq() {
+                true => engine.consume_dead_letters(&deliveries).await,
+                false => {
+                    join_all(
+                        deliveries
+                            .iter()
+                            .map(|delivery| engine.process(&spec.name, delivery, room.ticket())),
+                    )
+                    .await
+                }
+            };
+            self.settle(&spec.name, deliveries, settlements).await;
+            any = true;
+        }
+        any
+    }
+
+    /// Does all that is due now, as a worker would.
+    pub async fn drain(&self) {
+        let _ = self.engine.tick(Duration::ZERO).await;
+        loop {
+            while self.step(&self.engine).await {}
+            let _ = self.engine.send_due_alerts().await;
+            if !self.step(&self.engine).await {
+                return;
+            }
+        }
+    }
+
+    /// Lets `length` pass in equal steps, and drains at each.
+    pub async fn pass(&self, length: Duration, steps: u32) {
+        self.drain().await;
+        for _ in 0..steps {
+            self.clock.advance(length / steps);
+            self.drain().await;
+        }
+    }
+
+    pub async fn failures(&self) -> Vec<Kept<Failed>> {
+        let (mut pages, mut all) = (self.engine.failures(Filter::default(), None), Vec::new());
+        while let page @ [_, ..] = &pages.page().await.unwrap()[..] {
+            all.extend_from_slice(page);
+        }
+        all
+    }
+
+    pub async fn failure_kinds(&self) -> Vec<super::Kind> {
+        self.failures().await.iter().map(|failed| failed.failure().error.kind).collect()
+    }
+
+    /// Total, succeeded, failed, cancelled and pending.
+    pub async fn tally(&self, batch: &str) -> [u64; 5] {
+        let Tally { total, succeeded, failed, cancelled, pending } =
+            self.engine.batch_tally(batch).await.unwrap().0;
+        [total, succeeded, failed, cancelled, pending]
+    }
+
+    pub async fn is_empty(&self) -> bool {
+        self.engine.is_empty().await.unwrap()
+    }
+}
