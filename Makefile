@@ -1,10 +1,85 @@
-PLUGINS := $(wildcard plugins/*)
-GUESTS := $(wildcard tests/guests/*)
+export AWS_EC2_METADATA_DISABLED := true
+export RUST_BACKTRACE := 0
 
-.PHONY: build plugins
+RIG := tests/rig/with-localstack
+PLUGINS := $(wildcard plugins/*) $(wildcard tests/guests/*)
+TEST := cargo test --locked --workspace
+# The checks that drive the binary from outside. The longest come first.
+CHECKS := deploy languages authors lambda infra dashboard producers telemetry docs bench demo
+
+.PHONY: demo build plugins test lint suite bench simulate mutants fuzz soak packaging $(CHECKS:%=check-%)
+
+demo: plugins
+	cargo build --locked --package jobwick
+	demo/run
 
 build: plugins
 	cargo build --locked --release --package jobwick
 
 plugins:
-	scripts/build-plugins $(PLUGINS) $(GUESTS)
+	scripts/build-plugins $(PLUGINS)
+
+test: lint suite
+	$(MAKE) --jobs 3 --keep-going --output-sync $(CHECKS:%=check-%)
+
+lint:
+	cargo fmt --all --check
+	cargo fmt --all --check --manifest-path tests/bench/extism/Cargo.toml
+	rustfmt --check --edition 2024 runner/templates/rust/src/lib.rs
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	scripts/with-wasm-rust cargo clippy --locked --package jobwick-sdk --target wasm32-unknown-unknown --target-dir target/wasm -- -D warnings
+	tests/rig/lint
+
+# Its tests mostly wait, so more of them run than there are cores. ONLY=name picks some.
+suite: plugins
+	tests/rig/server install
+	$(TEST) --no-run
+	$(RIG) $(TEST) --offline -- --test-threads 4 $(ONLY)
+
+check-deploy check-dashboard check-producers check-telemetry: check-%:
+	tests/e2e/$*
+
+check-languages check-docs: check-%:
+	tests/e2e/$*.py
+
+check-authors:
+	scripts/with-wasm-rust tests/e2e/authors.py
+
+check-lambda:
+	$(RIG) sh -c '"$$RIG_PYTHON" tests/e2e/lambda_mode.py'
+
+check-infra:
+	tests/infra/check
+
+check-bench:
+	JOBWICK=target/debug/jobwick JOBWICK_BENCH=target/debug/examples/bench tests/bench/run --quick --no-peers
+
+check-demo:
+	demo/run
+
+# The rest take too long for CI.
+
+EXTISM := scripts/with-wasm-rust cargo build --release --manifest-path tests/bench/extism/Cargo.toml --target-dir target/extism
+
+bench: build
+	cargo build --locked --release --package jobwick --example bench
+	$(EXTISM) --package guest --target wasm32-unknown-unknown
+	$(EXTISM)
+	JOBWICK_BENCH_EXTISM=target/extism/release/extism-bench tests/bench/run $(ONLY)
+
+SEEDS ?= 100000
+simulate:
+	SEEDS=$(SEEDS) cargo test --locked --release --package jobwick --test suite simulation -- --include-ignored --nocapture --test-threads 1
+
+CASES ?= 3000000
+fuzz:
+	CASES=$(CASES) cargo test --locked --release --package jobwick --test suite parsers
+
+mutants:
+	tests/e2e/mutants.py
+
+soak: build
+	tests/e2e/soak.py
+
+packaging:
+	tests/e2e/packaging
