@@ -45,6 +45,7 @@ fn every_usual_spelling_of_a_table_gives_the_same_rows() {
         format!("Redirects;;\nMarch;;\n;;\n{}", with(";")),
         format!("sep=;\n{}", with(";")),
         clean.replace("id,url,note", " id , url,note ,,"),
+        clean.replace("id,url,note", "id, url, note").replace(",http", ", http"),
     ] {
         assert_eq!(read("a.csv", &text), Ok(expected.clone()), "{text:?}");
     }

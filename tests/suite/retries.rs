@@ -263,7 +263,8 @@ async fn a_message_with_no_room_left_is_retried_and_stored_whole(backend: Backen
     world.send_raw(&body).await;
     world.pass(2 * DAY, 2).await;
     let failed = &world.failures().await[0];
-    assert!(failed.job.attempts == 2 && failed.job.payload.get() == body["payload"].to_string());
+    let payload = body["payload"].to_string();
+    assert!(failed.job.attempts == 2 && failed.job.payload.get() == payload);
     assert!(world.engine.retry_failures(&world.failures().await).await.unwrap()[0].is_ok());
     world.pass(2 * DAY, 2).await;
     assert_eq!(world.failures().await[0].job.run, 1);
@@ -396,7 +397,8 @@ async fn a_job_that_is_half_way_to_sqs_retention_raises_an_alert_and_is_renewed(
 
 #[tokio::test]
 async fn a_fifo_fan_out_that_is_cut_off_goes_on_where_it_stopped() {
-    let config = "queue = 'ordered'\n[queues.ordered]\nfifo = true\n[jobs.spawn]\nplugin = \"@probe\"";
+    let config =
+        "queue = 'ordered'\n[queues.ordered]\nfifo = true\n[jobs.spawn]\nplugin = \"@probe\"";
     let world = World::embedded(&format!("{DRILL}{config}")).await;
     world.send(world.job("spawn", json!({ "job": "drill", "count": 1000 }))).await;
     let delivery = world.receive("default").await.remove(0);

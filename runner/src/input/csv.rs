@@ -180,6 +180,8 @@ struct Header {
     line: u64,
     /// An empty name is a column that must stay empty.
     names: Vec<String>,
+    /// A space follows every separator, as in `id, name`, and is no part of a cell.
+    spaced: bool,
 }
 
 impl Header {
@@ -213,19 +215,29 @@ impl Header {
             !names.iter().all(|name| name.parse::<f64>().is_ok()),
             "line {line}: the first row holds numbers, and no names; add a header row"
         );
-        Ok(Self { line, names })
+        let spaced = record.cells[1..names.len()].iter().all(|name| name.starts_with(' '));
+        Ok(Self { line, names, spaced })
     }
 
-    fn row(&self, record: Record) -> Result<Row> {
+    fn row(&self, mut record: Record) -> Result<Row> {
         let (line, wanted, found) = (record.line, self.names.len(), record.cells.len());
+        for cell in
+            record.cells.iter_mut().skip(1).filter(|cell| self.spaced && cell.starts_with(' '))
+        {
+            cell.remove(0);
+            ensure!(
+                !cell.starts_with('"'),
+                "line {line}: a space stands before a quoted cell; remove the space"
+            );
+        }
         if found < wanted || record.width() > wanted {
             let fix = if found < wanted {
                 "add the missing cells, or remove the row"
             } else {
-                "put quotes around a cell that holds the separator"
+                "put quotes around a cell that holds the separator, or name every column"
             };
             bail!(
-                "line {line}: the row has {found} cells, and the header on line {} has {wanted}; {fix}",
+                "line {line}: the header on line {} has {wanted} cells, and this row has {found}; {fix}",
                 self.line
             );
         }

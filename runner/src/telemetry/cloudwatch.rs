@@ -12,17 +12,23 @@ use crate::time::Time;
 /// The most values that one line may give a metric.
 const VALUES: usize = 100;
 
-/// By job type: whether each attempt succeeded, whether it failed, and its milliseconds.
+struct Sample {
+    succeeded: bool,
+    failed: bool,
+    millis: f64,
+}
+
+/// The attempts, by job type.
 #[derive(Default)]
-pub struct Embedded(Mutex<BTreeMap<String, Vec<(bool, bool, f64)>>>);
+pub struct Embedded(Mutex<BTreeMap<String, Vec<Sample>>>);
 
 impl Observer for Embedded {
     fn attempt(&self, job: &Envelope, report: &mut Report, _: Time) {
-        let attempt = (
-            matches!(report.outcome, Outcome::Ok(_)),
-            report.outcome.error().is_some(),
-            report.usage.millis,
-        );
+        let attempt = Sample {
+            succeeded: matches!(report.outcome, Outcome::Ok(_)),
+            failed: report.outcome.error().is_some(),
+            millis: report.usage.millis,
+        };
         self.0.lock().entry(job.job.clone()).or_default().push(attempt);
     }
 }
@@ -30,7 +36,7 @@ impl Observer for Embedded {
 impl Embedded {
     /// The lines for the attempts since the last call.
     pub fn take(&self, deployment: &str, now: Time) -> Vec<Value> {
-        let line = |job: &str, attempts: &[(bool, bool, f64)]| {
+        let line = |job: &str, attempts: &[Sample]| {
             let metrics =
                 [("Succeeded", "Count"), ("FailedAttempts", "Count"), ("Duration", "Milliseconds")]
                     .map(|(name, unit)| json!({ "Name": name, "Unit": unit }));
@@ -38,9 +44,9 @@ impl Embedded {
                 "_aws": { "Timestamp": now.millis(), "CloudWatchMetrics": [{ "Namespace": "Jobwick", "Dimensions": [["Deployment", "Job"]], "Metrics": metrics }] },
                 "Deployment": deployment,
                 "Job": job,
-                "Succeeded": attempts.iter().filter(|attempt| attempt.0).count(),
-                "FailedAttempts": attempts.iter().filter(|attempt| attempt.1).count(),
-                "Duration": attempts.iter().map(|attempt| attempt.2).collect::<Vec<_>>(),
+                "Succeeded": attempts.iter().filter(|attempt| attempt.succeeded).count(),
+                "FailedAttempts": attempts.iter().filter(|attempt| attempt.failed).count(),
+                "Duration": attempts.iter().map(|attempt| attempt.millis).collect::<Vec<_>>(),
             })
         };
         let taken = std::mem::take(&mut *self.0.lock());

@@ -96,10 +96,13 @@ impl Checker<'_> {
                 failed.job.id,
                 failed.failure()
             );
-            // With the store down there is no breaker, and an outage does cost attempts.
+            // With the store down, or too few jobs to open it, no breaker excuses an outage.
+            let needy: BTreeSet<_> =
+                self.runs(|run| run.job == "needy").iter().map(|run| &run.id).collect();
+            let unprotected = self.ledger.faults > 0 || needy.len() < 3;
             ensure!(
                 script(runs[0]).fails >= ATTEMPTS
-                    || runs.iter().any(|run| outcome(run) == "excused") && self.ledger.faults > 0,
+                    || runs.iter().any(|run| outcome(run) == "excused") && unprotected,
                 "{} paid for waiting: {runs:?}",
                 failed.job.id
             );

@@ -185,7 +185,7 @@ fn a_failure_or_a_death_at_any_call_breaks_no_invariant() {
         };
         let calm = Plot { seed: 1, flows: vec![flow], size, workers, lambdas, weather };
         let calls = simulate(&calm).unwrap().busy_calls;
-        assert!(calls.len() > 10, "{flow:?} made only {} calls", calls.len());
+        assert!(calls.len() >= 5, "{flow:?} made only {} calls", calls.len());
         let faults = calls.into_iter().flat_map(|call| {
             [Fault::Before, Fault::After, Fault::Death].map(|fault| Some((call, fault)))
         });

@@ -199,9 +199,8 @@ impl Queue for Spy {
             return self.queue.hide(queue, entries).await;
         }
         let hide = |(receipt, wait)| {
-            Ok(drop(
-                self.state.lock().hidden.insert(receipt, (self.clock.now() + wait, queue.into())),
-            ))
+            self.state.lock().hidden.insert(receipt, (self.clock.now() + wait, queue.into()));
+            Ok(())
         };
         entries.into_iter().map(hide).collect()
     }

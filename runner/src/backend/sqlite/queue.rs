@@ -254,7 +254,7 @@ impl Queue for Sqlite {
                     oldest: row.get::<_, Option<i64>>(3)?.map(Time::from_millis),
                     max_receives: spec.max_receives,
                     retention: None,
-largest: None,
+                    largest: None,
                 })
             })?)
         })

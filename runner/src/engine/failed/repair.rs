@@ -1,0 +1,177 @@
+//! Edits, retries and forgets failures.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Failed, PARTITION, count_key, history_key, original_key};
+use crate::backend::{Commit, Condition, Counts, Key, Write};
+use crate::engine::progress::recording_key;
+use crate::engine::records::{put, unchanged};
+use crate::engine::{Engine, Kept};
+use crate::job::{Envelope, parse_json};
+
+impl Engine {
+    /// The failure with another payload, and maybe another job type. Nothing is saved.
+    pub fn edited(
+        &self,
+        failed: &Kept<Failed>,
+        job: Option<&str>,
+        payload: &str,
+    ) -> Result<Kept<Failed>> {
+        let mut kept = failed.clone();
+        let edited = &mut kept.value;
+        edited.job.payload = parse_json(payload).context("the payload is not JSON")?;
+        if let Some(job) = job {
+            edited.job.job =
+                self.config().job(job).map_err(|unknown| anyhow!(unknown.message))?.name.clone();
+        }
+        ensure!(!edited.job.job.is_empty(), "this message names no job type; give one with --job");
+        Envelope { failure: None, ..edited.job.clone() }
+            .check_new(self.now())
+            .map_err(|why| anyhow!(why))?;
+        Ok(kept)
+    }
+
+    pub async fn edit_failure(
+        &self,
+        failed: &Kept<Failed>,
+        job: Option<&str>,
+        payload: &str,
+    ) -> Result<Kept<Failed>> {
+        let edited = self.edited(failed, job, payload)?.value;
+        let (id, key) = (&failed.job.id, Key::new(PARTITION, &failed.sort));
+        let original = self.original_payload(id).await?.unwrap_or_else(|| failed.payload());
+        self.records.write([put(original_key(id), &original)]).await?;
+        let saved = self
+            .records
+            .commit(vec![put(key.clone(), &edited).when(unchanged(Some(failed)))])
+            .await?;
+        self.records
+            .get(&key)
+            .await?
+            .filter(|_| saved)
+            .with_context(|| format!("someone else has just changed or retried {id}"))
+    }
+
+    /// The job as it would be sent again, or why it cannot be.
+    pub fn revived(&self, failed: &Failed) -> Result<Envelope> {
+        let (config, now, mut job) = (self.config(), self.now(), failed.job.clone());
+        if let Some(body) = failed.failure().body.as_ref().filter(|_| job.job.is_empty()) {
+            let read = crate::job::read_message(&config, body, &job.id, now);
+            let read = read.map_err(|why| {
+                anyhow!(
+                    "{why}; mend it with `jobwick failed edit {} --job NAME --payload JSON`",
+                    job.id
+                )
+            })?;
+            job = Envelope { run: job.run, ..read };
+        }
+        config.job(&job.job).map_err(|unknown| anyhow!(unknown.message))?;
+        let Envelope {
+            id,
+            job: name,
+            payload,
+            expire,
+            group,
+            chain,
+            traceparent,
+            run,
+            alert,
+            depth,
+            previous,
+            member,
+            after_batch,
+            ..
+        } = job;
+        let fresh = Envelope::with_id(id, &name, payload, now);
+        Ok(Envelope {
+            expire,
+            group,
+            chain,
+            traceparent,
+            run: run.saturating_add(1),
+            alert,
+            depth,
+            depth_from: depth,
+            previous,
+            member,
+            after_batch,
+            ..fresh
+        })
+    }
+
+    /// Sends each job again and only then removes its failure, so an interruption loses nothing.
+    pub async fn retry_failures(&self, failures: &[Kept<Failed>]) -> Result<Vec<Result<()>>> {
+        let (mut results, mut jobs, mut created) = (Vec::new(), Vec::new(), HashMap::new());
+        for failed in failures {
+            let mut job = self.revived(failed);
+            // Its batch may be cancelled or gone by now, and another may have the name.
+            if let Ok(job) = &mut job
+                && let Some(batch) = job.member.as_ref().map(|member| member.batch.clone())
+            {
+                if !created.contains_key(&batch) {
+                    let live = self.find_batch(&batch).await?.filter(|state| !state.cancelled);
+                    created.insert(batch.clone(), live.map(|state| state.created));
+                }
+                job.member.take_if(|_| {
+                    created[&batch].is_none_or(|created| created > failed.failure().at)
+                });
+            }
+            results.push(job.map(|job| jobs.push(job)));
+        }
+        let mut sent = self.send_many(jobs).await.into_iter();
+        for result in results.iter_mut().filter(|result| result.is_ok()) {
+            *result = sent.next().expect("each job has a result").map(drop);
+        }
+        let retried: Vec<_> = failures
+            .iter()
+            .zip(&results)
+            .filter(|(_, result)| result.is_ok())
+            .map(|(failed, _)| failed)
+            .collect();
+        self.remove_failures(&retried, false).await?;
+        Ok(results)
+    }
+
+    pub async fn forget_failures(&self, failures: &[Kept<Failed>]) -> Result<()> {
+        self.remove_failures(&failures.iter().collect::<Vec<_>>(), true).await
+    }
+
+    async fn remove_failures(&self, failures: &[&Kept<Failed>], for_good: bool) -> Result<()> {
+        let removals: Vec<_> =
+            failures.chunks(15).map(|some| self.remove_some(some.to_vec(), for_good)).collect();
+        stream::iter(removals).buffered(4).try_collect().await
+    }
+
+    async fn remove_some(&self, mut failures: Vec<&Kept<Failed>>, for_good: bool) -> Result<()> {
+        while !failures.is_empty() {
+            let mut writes: Vec<_> = failures
+                .iter()
+                .map(|failed| {
+                    Write::delete(Key::new(PARTITION, &failed.sort))
+                        .when(Condition::Is(failed.version))
+                })
+                .collect();
+            let (mut counts, mut belongings) = (Counts::new(), std::collections::BTreeSet::new());
+            for failed in &failures {
+                *counts.entry(failed.subject.clone()).or_default() -= 1;
+                let id = &failed.job.id;
+                belongings.extend([
+                    history_key(id, failed.run_key()),
+                    recording_key(id, failed.run_key()),
+                ]);
+                belongings.extend(for_good.then(|| original_key(id)));
+            }
+            writes.extend(
+                belongings.into_iter().map(Write::delete).chain([Write::add(count_key(), counts)]),
+            );
+            let Commit::Refused(changed) = self.records.store.commit(writes).await? else { break };
+            for place in changed.into_iter().rev() {
+                failures.remove(place);
+            }
+        }
+        Ok(())
+    }
+}
