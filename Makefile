@@ -59,13 +59,9 @@ check-demo:
 
 # The rest take too long for CI.
 
-EXTISM := scripts/with-wasm-rust cargo build --release --manifest-path tests/bench/extism/Cargo.toml --target-dir target/extism
-
 bench: build
 	cargo build --locked --release --package jobwick --example bench
-	$(EXTISM) --package guest --target wasm32-unknown-unknown
-	$(EXTISM)
-	JOBWICK_BENCH_EXTISM=target/extism/release/extism-bench tests/bench/run $(ONLY)
+	tests/bench/run $(ONLY)
 
 SEEDS ?= 100000
 simulate:

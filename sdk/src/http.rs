@@ -63,6 +63,7 @@ pub struct Request {
 struct Options {
     timeout_ms: Option<u64>,
     follow_redirects: Option<bool>,
+    discard_body: Option<bool>,
 }
 
 impl Request {
@@ -94,6 +95,12 @@ impl Request {
     /// grant allows.
     pub fn no_redirects(mut self) -> Self {
         self.options.follow_redirects = Some(false);
+        self
+    }
+
+    /// Asks only for the status and the headers. The body arrives empty, however large it was.
+    pub fn discard_body(mut self) -> Self {
+        self.options.discard_body = Some(true);
         self
     }
 

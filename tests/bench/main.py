@@ -2,7 +2,6 @@
 
   JOBWICK               the runner (default: target/release/jobwick)
   JOBWICK_BENCH         the `bench` example (default: target/release/examples/bench)
-  JOBWICK_BENCH_EXTISM  a program that times Extism (default: none)
   JOBWICK_TOOLS         where peers are installed (default: ~/.cache/jobwick-tools)
 
 It fails if work was not done, never for a missed target. It needs Linux and Python 3.11.

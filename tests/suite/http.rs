@@ -137,3 +137,12 @@ async fn url_check_reports_any_status_and_retries_only_passing_faults() {
         );
     }
 }
+
+#[tokio::test]
+async fn url_check_reports_a_page_of_any_size() {
+    let config = "[jobs.check]\nplugin = \"@url-check\"\nhttp = ['@site']\nmax_response = '64KiB'";
+    let world = World::embedded(config).await;
+    world.site.always("/large", Reply::new(200, "x".repeat(5_000_000)));
+    let checked = world.result("check", json!({ "url": world.site.url("/large") })).await;
+    assert_eq!(checked["status"], 200);
+}

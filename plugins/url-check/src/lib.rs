@@ -26,7 +26,7 @@ fn check_url(cx: &Context, link: Link) -> Result<Checked, Error> {
     let target = target(link.url.trim(), base)
         .map_err(|why| Error::permanent(format!("the URL is malformed: {why}")))?;
 
-    let response = cx.http().get(&target).send()?;
+    let response = cx.http().get(&target).discard_body().send()?;
     let status = response.status();
     if matches!(status, 429 | 502..=504) {
         response.error_for_status()?;

@@ -29,6 +29,9 @@ const HOSTS_OWN: [&str; 8] = [
 /// All that follows a redirect to another origin. Any other header could be a credential.
 const PORTABLE: [&str; 5] = ["accept", "accept-language", "content-type", "range", "user-agent"];
 
+/// How much of an unwanted body is read, so that the connection can serve again.
+const DRAINED: usize = 256 * limits::KIB;
+
 pub fn client_builder() -> ClientBuilder {
     super::choose_crypto();
     Client::builder()
@@ -56,6 +59,7 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub follow_redirects: bool,
+    pub discard_body: bool,
 }
 
 impl Request {
@@ -84,7 +88,7 @@ impl Request {
             map.try_append(name, value)
                 .map_err(|_| bad("the request has too many headers".into()))?;
         }
-        Ok(Self { method, url, headers: map, body, follow_redirects: true })
+        Ok(Self { method, url, headers: map, body, follow_redirects: true, discard_body: false })
     }
 
     fn redirect(&mut self, status: StatusCode, to: Url) {
@@ -174,12 +178,16 @@ impl Http {
         report(None);
         let answer = async {
             let mut response = with_credentials(client, job, request).send().await?;
-            let mut body = BytesMut::new();
+            let most = if request.discard_body { DRAINED } else { job.max_response.0 };
+            let (mut body, mut read) = (BytesMut::new(), 0);
             // Counted after decompression, so a small reply cannot inflate without bound.
-            while body.len() <= job.max_response.0
+            while read <= most
                 && let Some(chunk) = response.chunk().await?
             {
-                body.extend_from_slice(&chunk);
+                read += chunk.len();
+                if !request.discard_body {
+                    body.extend_from_slice(&chunk);
+                }
             }
             reqwest::Result::Ok((response.status(), std::mem::take(response.headers_mut()), body))
         };

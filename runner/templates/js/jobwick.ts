@@ -168,6 +168,8 @@ export interface RequestOptions {
   timeoutMs?: number;
   /** By default the host follows up to 10, as far as the grant allows. */
   followRedirects?: boolean;
+  /** Asks only for the status and the headers. */
+  discardBody?: boolean;
 }
 
 /** A whole response. */
@@ -241,7 +243,8 @@ function noOthers(others: object): void {
 
 /** Any status is a response; a network fault throws a `Retry`. */
 function request(method: string, url: string, options: RequestOptions = {}): Response {
-  const { headers, query, body = "", json, form, timeoutMs, followRedirects, ...others } = options;
+  const { headers, query, body = "", json, form, ...rest } = options;
+  const { timeoutMs, followRedirects, discardBody, ...others } = rest;
   noOthers(others);
   const [content, type] =
     json !== undefined
@@ -259,6 +262,7 @@ function request(method: string, url: string, options: RequestOptions = {}): Res
   const how = stringifyJson({
     timeout_ms: optional(timeoutMs, millis),
     follow_redirects: followRedirects,
+    discard_body: discardBody,
   });
   return new Response(host(() => hostHttp.send(text(method), target, fields, bytes(content), how)));
 }

@@ -381,6 +381,8 @@ class RequestOptions(TypedDict, total=False):
     """Without it, only the job's own timeout applies."""
     follow_redirects: bool
     """By default the host follows up to 10, as far as the grant allows."""
+    discard_body: bool
+    """Asks only for the status and the headers."""
 
 
 def _check_options(given: Mapping[str, object], known: type) -> None:
@@ -464,6 +466,7 @@ class Http:
         how = {
             "timeout_ms": _millis(options.get("timeout")),
             "follow_redirects": options.get("follow_redirects"),
+            "discard_body": options.get("discard_body"),
         }
         answer = _host(_http.send, _text(method), url, headers, _bytes(body), dumps(how))
         return Response(answer.status, answer.url, answer.headers, answer.body)

@@ -151,7 +151,7 @@ pub mod http {
         url: &str,
         headers: &[(String, String)],
         body: &[u8],
-        _: &str,
+        options: &str,
     ) -> Answer<Response> {
         with(|_, run| {
             run.requests.push(Request {
@@ -169,6 +169,7 @@ pub mod http {
                 })
             })?;
         let body = match body {
+            _ if options.contains(r#""discard_body":true"#) => Vec::new(),
             Body::Text(text) => text.into(),
             Body::Bytes(bytes) => bytes,
             Body::Encoded { base64 } => {

@@ -36,7 +36,7 @@ class Benchmark:
 
 BENCHMARKS = {
     "drain": Benchmark(drain.run, peers=("redis", "node", "sidekiq", "laravel")),
-    "sandbox": Benchmark(sandbox.run),
+    "sandbox": Benchmark(sandbox.run, peers=("extism",)),
     "compute": Benchmark(compute.run),
     "latency": Benchmark(latency.run, peers=("redis", "node")),
     "urls": Benchmark(urls.run, peers=("redis", "laravel")),

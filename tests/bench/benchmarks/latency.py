@@ -61,7 +61,7 @@ def run(session: Session) -> None:
     report.note(
         f"A round has {count - warm_up} sends, {GAP_MS} ms apart, after {warm_up} to warm up. The "
         "time runs from just before the library's send to the arrival of the job's first act, a "
-        "GET. Jobwick's includes syncing the send and the claim to disk."
+        "GET. Jobwick's includes syncing the send to disk."
     )
     if session.peers:
         report.notes += ["BullMQ's idle CPU includes that of Redis.", BullMQ.terms(), REDIS_TERMS]

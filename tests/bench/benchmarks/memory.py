@@ -16,17 +16,17 @@ def run(session: Session) -> None:
         time.sleep(0.2 if session.quick else 2)
         return worker.resident_mb()
 
-    def waiting(origin: Origin, worker: Process, idle: float) -> Sample:
+    def waiting(origin: Origin, worker: Process, idle: Sample) -> Sample:
         worker.until(f"{count} jobs waiting at once", lambda: origin.count() >= count, 25)
         busy = settled(worker)
         origin.release()
-        return {"idle": idle, "busy": busy, "each": (busy - idle) / count}
+        return idle | {"busy": busy, "each": (busy - idle["idle"]) / count}
 
     def jobwick() -> Sample:
         origin = Origin(session, "--hold")
         project = Project(session, http=[origin.url])
         worker = project.start("work").ready()
-        idle = settled(worker)
+        idle = {"idle": settled(worker), "private": worker.private_mb()}
         worker.stop()
         project.send(pings(session, count, origin.url), count)
         worker = project.start("work", "--until-empty", "--concurrency", count)
@@ -39,7 +39,7 @@ def run(session: Session) -> None:
     def bullmq() -> Sample:
         origin, peer = Origin(session, "--hold"), BullMQ(session)
         worker = peer.worker().ready()
-        idle = settled(worker)
+        idle = {"idle": settled(worker), "private": worker.private_mb()}
         worker.stop()
         peer.fill(count, origin.url)
         worker = peer.worker(count)
@@ -52,6 +52,7 @@ def run(session: Session) -> None:
 
     report = session.report
     report.compare("Idle", "MB", samples, "idle", "under 30 MB")
+    report.compare("Idle, without mapped files", "MB", samples, "private")
     report.compare(f"With {count:,} jobs waiting on HTTP", "MB", samples, "busy")
     report.compare("For each waiting job", "MB", samples, "each", "under 0.5 MB")
     report.note(

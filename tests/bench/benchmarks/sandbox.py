@@ -1,9 +1,7 @@
 """What a fresh sandbox costs a small JSON job."""
 
-import os
-
 from harness.cases import micros
-from harness.session import PLUGINS, Session, program
+from harness.session import PLUGINS, ROOT, Session
 
 
 def run(session: Session) -> None:
@@ -14,10 +12,9 @@ def run(session: Session) -> None:
     report.ratio(measure, "µs", times["jobwick"], "bare wasmtime", times["bare"], "at most 1.5")
     report.note("Both are timed within one process, with no queue.")
 
-    if not (session.peers and os.environ.get("JOBWICK_BENCH_EXTISM")):
-        report.note("Extism was not run; it needs a program named by JOBWICK_BENCH_EXTISM.")
+    if not session.peers:
         return
-    extism = session.run(program("JOBWICK_BENCH_EXTISM", ""), rounds)
+    extism = session.run(ROOT / "target/extism/release/extism-bench", rounds)
     theirs = micros(extism, ["extism"], rounds)["extism"]
     report.ratio(measure, "µs", times["jobwick"], "Extism", theirs, "at most 0.125")
     report.note(

@@ -110,6 +110,9 @@ class Process:
     def resident_mb(self) -> float:
         return self._status("VmRSS")
 
+    def private_mb(self) -> float:
+        return self._status("RssAnon")
+
     def peak_mb(self) -> float:
         # Not ru_maxrss, which starts from the size of the parent.
         if self._child.returncode is None:

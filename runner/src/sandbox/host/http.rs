@@ -21,6 +21,8 @@ struct Asked {
     headers: Headers,
     body: Body,
     follow_redirects: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    discard_body: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ impl Noted for Answered {
 struct Options {
     timeout_ms: Option<u64>,
     follow_redirects: Option<bool>,
+    discard_body: Option<bool>,
 }
 
 impl wit::http::Host for Attempt {
@@ -70,8 +73,15 @@ impl wit::http::Host for Attempt {
             Err(fault) => return Ok(Err(fault.into())),
         };
         let follow_redirects = how.follow_redirects.unwrap_or(true);
-        let asked =
-            Arc::new(Asked { method, url, headers, body: Body(body.into()), follow_redirects });
+        let discard_body = how.discard_body.unwrap_or(false);
+        let asked = Arc::new(Asked {
+            method,
+            url,
+            headers,
+            body: Body(body.into()),
+            follow_redirects,
+            discard_body,
+        });
         let send = async {
             let request =
                 Request::new(&asked.method, &asked.url, &asked.headers, asked.body.0.clone())?;
@@ -79,7 +89,7 @@ impl wit::http::Host for Attempt {
             let mut observe = |origin, health| live.contacts.note(origin, health);
             let send = live.outside.http.send(
                 &self.job,
-                Request { follow_redirects, ..request },
+                Request { follow_redirects, discard_body, ..request },
                 &mut observe,
             );
             let limit = how.timeout_ms.map_or(self.job.timeout.0 * 2, Duration::from_millis);
