@@ -64,6 +64,9 @@ pub struct State {
     pub table: Table,
     pub ledger: Ledger,
     calls: u64,
+    /// How many more faults and twins may come by chance. Each can double a waiting job, so with
+    /// no bound a long wait makes thousands of copies.
+    mishaps: u32,
     /// The numbers of the calls that were more than an idle poll.
     pub busy_calls: Vec<u64>,
 }
@@ -86,6 +89,7 @@ impl Universe {
             table: Table::default(),
             ledger: Ledger::default(),
             calls: 0,
+            mishaps: 100,
             busy_calls: Vec::new(),
         });
         Arc::new(Self {
@@ -164,11 +168,12 @@ impl Link {
         let (answer, fault) = {
             let state = &mut *state.lock();
             state.calls += 1;
-            let stormy = self.universe.age() < weather.lasts;
+            let stormy = self.universe.age() < weather.lasts && state.mishaps > 0;
             let by_chance = [Fault::Before, Fault::After, Fault::Death]
                 .into_iter()
                 .zip(weather.faults)
                 .find(|(_, chance)| stormy && state.dice.random_bool(*chance));
+            state.mishaps -= u32::from(by_chance.is_some());
             let planned =
                 weather.planned.filter(|(call, _)| *call == state.calls).map(|(_, fault)| fault);
             let outage = self.universe.is_down(part).then_some(Fault::Before);
@@ -217,8 +222,10 @@ impl Queue for Link {
     async fn send(&self, queue: &str, messages: Vec<Outgoing>) -> Vec<Result<()>> {
         let weather = &self.universe.weather;
         let send = |state: &mut State, message, now| {
-            let twice =
-                self.universe.age() < weather.lasts && state.dice.random_bool(weather.twins);
+            let twice = self.universe.age() < weather.lasts
+                && state.mishaps > 0
+                && state.dice.random_bool(weather.twins);
+            state.mishaps -= u32::from(twice);
             state.ledger.faults += u32::from(twice);
             state.queues.send(queue, message, twice, now);
             Ok(())

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::results::{MemberResult, result_key};
@@ -15,8 +16,10 @@ use crate::engine::records::{Contention, Records, pack, put, unchanged};
 use crate::job::{Envelope, Json};
 use crate::limits::MIB;
 
-/// Transactions that touch one item conflict, so the count is spread over several.
+/// Transactions that touch one item conflict, and one partition takes only 1,000 write units a
+/// second, so the count is spread over several of each.
 const SHARDS: u32 = 32;
+const PARTITIONS: u32 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -42,15 +45,10 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn of(shards: &[(String, Counts)], unit: &str) -> Self {
+    fn of(shards: &[Counts], unit: &str) -> Self {
         let sum = |what: &str| {
             let name = format!("{what}_{unit}");
-            shards
-                .iter()
-                .filter_map(|(_, counts)| counts.get(&name))
-                .sum::<i64>()
-                .max(0)
-                .unsigned_abs()
+            shards.iter().filter_map(|counts| counts.get(&name)).sum::<i64>().max(0).unsigned_abs()
         };
         let [total, succeeded, failed, cancelled] =
             ["total", "succeeded", "failed", "cancelled"].map(sum);
@@ -76,12 +74,26 @@ impl std::fmt::Display for Tally {
     }
 }
 
-pub(super) fn partition(batch: &str) -> String {
-    format!("batch-counts/{batch}")
+fn partition(batch: &str, shard: u32) -> String {
+    format!("batch-counts/{batch}/{}", shard % PARTITIONS)
+}
+
+pub(super) fn partitions(batch: &str) -> impl Iterator<Item = String> {
+    (0..PARTITIONS).map(|shard| partition(batch, shard))
 }
 
 fn add(batch: &str, counts: Counts) -> Write {
-    Write::add(Key::new(partition(batch), format!("{:02}", crate::random::below(SHARDS))), counts)
+    let shard = crate::random::below(SHARDS);
+    Write::add(Key::new(partition(batch, shard), format!("{shard:02}")), counts)
+}
+
+async fn read(records: &Records, batch: &str) -> Result<Vec<Counts>> {
+    // One page holds a partition's shards, so one read of each is enough.
+    let page = async |partition: String| {
+        records.store.scan(&partition, &Range::default(), SHARDS as usize).await
+    };
+    let pages = try_join_all(partitions(batch).map(page).collect::<Vec<_>>()).await?;
+    pages.iter().flatten().map(|record| Ok(serde_json::from_slice(&record.value)?)).collect()
 }
 
 fn note(counts: &mut Counts, what: impl std::fmt::Display, jobs: i64, rows: i64) {
@@ -125,17 +137,8 @@ impl Counter {
                             {
                                 record(&records, &batch, entries).await?;
                             }
-                            // One page holds every shard, so one read is enough.
-                            let page = records
-                                .store
-                                .scan(&partition(&batch), &Range::default(), SHARDS as usize)
-                                .await?;
-                            let shards = page.into_iter().map(|record| {
-                                Ok((record.sort, serde_json::from_slice(&record.value)?))
-                            });
-                            let all_ended = Tally::of(&shards.collect::<Result<Vec<_>>>()?, "jobs")
-                                .pending
-                                == 0;
+                            let all_ended =
+                                Tally::of(&read(&records, &batch).await?, "jobs").pending == 0;
                             Ok((0..count).map(|place| all_ended && place == 0).collect())
                         }
                     },
@@ -201,7 +204,7 @@ impl Engine {
 
     /// In jobs, and in the rows of a file that they carry.
     pub async fn batch_tally(&self, name: &str) -> Result<(Tally, Tally)> {
-        let shards = self.records.counters(&partition(name), Range::default()).await?;
+        let shards = read(&self.records, name).await?;
         Ok((Tally::of(&shards, "jobs"), Tally::of(&shards, "rows")))
     }
 }

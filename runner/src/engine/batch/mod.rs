@@ -280,7 +280,7 @@ impl Engine {
     }
 
     async fn remove_batch(&self, name: &str, entry: Key, mut pages: usize) -> Result<()> {
-        for partition in member_partitions(name).chain([count::partition(name)]).collect::<Vec<_>>()
+        for partition in member_partitions(name).chain(count::partitions(name)).collect::<Vec<_>>()
         {
             loop {
                 let page = self.records.store.scan(&partition, &Range::default(), 500).await?;
