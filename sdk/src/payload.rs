@@ -2,6 +2,7 @@
 //! names match whatever their case and separators, and text reads as a number or a boolean.
 //! It works on the JSON's own text, so no digit is lost on the way.
 
+use std::cell::RefCell;
 use std::fmt;
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
@@ -18,10 +19,20 @@ pub(crate) fn write(value: &impl Serialize) -> Result<String, Error> {
 
 pub(crate) fn read<T: DeserializeOwned>(json: &str, what: &str) -> Result<T, Error> {
     let value = serde_json::from_str(json).map_err(|error| bad(what, error))?;
-    // An empty cell is `Some("")` where the type allows that, and `None` where it does not.
-    T::deserialize(Lenient::of(value))
-        .or_else(|_| serde_path_to_error::deserialize(Lenient { value, blank_is_none: true }))
-        .map_err(|error| bad(what, error))
+    // An empty cell is `Some("")` where the type allows that, and `None` where it does not. Only
+    // trying shows which, so each type that refuses one costs another pass.
+    let refusers = RefCell::new(Vec::new());
+    let lenient = Lenient { value, refusers: Some(&refusers) };
+    loop {
+        let known = refusers.borrow().len();
+        match T::deserialize(lenient) {
+            Ok(read) => return Ok(read),
+            Err(_) if refusers.borrow().len() > known => {}
+            Err(_) => {
+                return serde_path_to_error::deserialize(lenient).map_err(|error| bad(what, error));
+            }
+        }
+    }
 }
 
 pub(crate) fn bad(what: &str, error: impl fmt::Display) -> Error {
@@ -36,12 +47,13 @@ pub(crate) fn bad(what: &str, error: impl fmt::Display) -> Error {
 #[derive(Clone, Copy)]
 pub(crate) struct Lenient<'a> {
     value: &'a RawValue,
-    blank_is_none: bool,
+    /// The optional types that have refused an empty cell.
+    refusers: Option<&'a RefCell<Vec<&'static str>>>,
 }
 
 impl<'a> Lenient<'a> {
     pub fn of(value: &'a RawValue) -> Self {
-        Self { value, blank_is_none: false }
+        Self { value, refusers: None }
     }
 
     fn child(self, value: &'a RawValue) -> Self {
@@ -178,12 +190,15 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, JsonError> {
-        let blank = self.blank_is_none && self.text().is_some_and(|text| text.trim().is_empty());
-        if blank || self.value.get() == "null" {
-            visitor.visit_none()
-        } else {
-            visitor.visit_some(self)
+        let blank = |_: &_| self.text().is_some_and(|text| text.trim().is_empty());
+        let (refusers, wanted) = (self.refusers.filter(blank), std::any::type_name::<V::Value>());
+        if self.value.get() == "null" || refusers.is_some_and(|all| all.borrow().contains(&wanted))
+        {
+            return visitor.visit_none();
         }
+        visitor
+            .visit_some(self)
+            .inspect_err(|_| refusers.iter().for_each(|all| all.borrow_mut().push(wanted)))
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -261,9 +276,9 @@ mod tests {
 
     #[test]
     fn an_empty_cell_is_none_and_an_exact_name_wins() {
-        let row = json!({ "USER_ID": "1", "user_id": 2, "code": "x", "active": "" });
+        let row = json!({ "USER_ID": "1", "user_id": 2, "code": "x", "active": "", "note": "" });
         let row: Row = read(&row.to_string(), "payload").unwrap();
-        assert_eq!((row.user_id, row.active), (2, None));
+        assert_eq!((row.user_id, row.active, row.note), (2, None, Some(String::new())));
     }
 
     #[test]

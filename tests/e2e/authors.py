@@ -123,6 +123,13 @@ class Authors(unittest.TestCase):
         )
         self.assertIn("cx.random_bytes", self.shell("jobwick build hello", code=1))
 
+    def test_a_copied_plugin_must_get_a_name_of_its_own(self) -> None:
+        copy, config = self.project / "plugins/copy", self.project / "jobwick.toml"
+        self.addCleanup(shutil.rmtree, copy)
+        shutil.copytree(self.plugin, copy, ignore=shutil.ignore_patterns("target"))
+        self.change(config, config.read_text() + '[jobs.b]\nplugin = "plugins/copy/plugin.wasm"')
+        self.assertIn("change `name` in one Cargo.toml", self.shell("jobwick build", code=1))
+
     def test_a_missing_toolchain_gets_the_command_that_installs_it(self) -> None:
         self.assertIn("sh.rustup.rs", self.shell(f"PATH=/nowhere {JOBWICK} build hello", code=1))
         self.addCleanup(shutil.rmtree, self.project / "other")

@@ -487,6 +487,12 @@ class Bundles(unittest.TestCase):
         said = self.refusal("", "--binary", str(PLUGINS / "drill.wasm"))
         self.assertIn("not a 64-bit Linux executable", said)
 
+    def test_the_manifest_overwrites_no_other_file(self) -> None:
+        other = scratch / "package.json"
+        other.write_text("{}")
+        self.assertIn("would overwrite", self.refusal("", "--out", str(other.with_suffix(".zip"))))
+        self.assertEqual(other.read_text(), "{}")
+
     def test_a_typed_in_secret_is_refused(self) -> None:
         for settings in (
             'secrets = { key = "typed" }',

@@ -206,17 +206,17 @@ async fn a_failed_member_of_a_cancelled_batch_still_runs_when_it_is_retried() {
 #[tokio::test]
 async fn a_send_resumes_into_no_cancelled_batch_and_starts_again_once_it_is_forgotten() {
     let world = World::embedded(&config()).await;
-    let start = async || {
-        let batch = Some(jobwick::job::NewBatch { name: "b".into(), then: None, data: None });
+    let start = async |name: &str| {
+        let batch = Some(jobwick::job::NewBatch { name: name.into(), then: None, data: None });
         let plan = jobwick::engine::UploadPlan { fingerprint: "file".into(), batch };
         world.engine.upload(plan).await.unwrap()
     };
-    start().await.unwrap().send(vec![(world.ping("drill", "/job"), 1)]).await.unwrap();
-    assert_eq!(start().await.unwrap().jobs(), 1);
+    start("b").await.unwrap().send(vec![(world.ping("drill", "/job"), 1)]).await.unwrap();
+    assert_eq!(start("a generated name").await.unwrap().jobs(), 1);
     world.engine.cancel_batch("b").await.unwrap();
     world.drain().await;
-    assert_has(start().await.err().unwrap(), "batch forget b");
+    assert_has(start("b").await.err().unwrap(), "batch forget b");
     world.engine.forget_batch("b").await.unwrap();
-    assert_eq!(start().await.unwrap().jobs(), 0);
+    assert_eq!(start("b").await.unwrap().jobs(), 0);
     assert_eq!(world.engine.batch("b").await.unwrap().phase(), "filling");
 }

@@ -117,3 +117,36 @@ async fn the_harness_and_the_sandbox_agree() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_schema_takes_just_what_the_handler_can_read() {
+    let world = World::embedded("[jobs.typed]\nplugin = \"@probe\"").await;
+    let values = [
+        json!("0"),
+        json!(1),
+        json!("3.0"),
+        json!(19.9),
+        json!(" TRUE"),
+        json!(""),
+        json!("x"),
+        json!("-1"),
+    ];
+    for (field, value) in ["order_id", "note", "paid"]
+        .into_iter()
+        .flat_map(|field| values.iter().map(move |value| (field, value)))
+    {
+        let mut payload = json!({ "order_id": 7 });
+        payload[field] = value.clone();
+        let runs = world.attempt("typed", payload.clone()).await.outcome.error().is_none();
+        assert_eq!(
+            world
+                .engine
+                .setup()
+                .sandbox
+                .check_payload("typed", &jobwick::job::json(&payload))
+                .is_ok(),
+            runs,
+            "{payload}"
+        );
+    }
+}

@@ -142,6 +142,9 @@ async fn a_changed_plugin_or_config_takes_effect_and_a_bad_one_is_refused() {
         .await;
     folder.ok("send added").await;
     worker.logs("job=added").await;
+    folder.write("jobwick.toml", "");
+    worker.logs("the config ends before [jobs.").await;
+
     assert_eq!(folder.json("failed list").await.len(), 1);
 }
 

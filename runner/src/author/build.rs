@@ -92,6 +92,7 @@ impl Recipe {
         let build = async {
             let built = match self.language {
                 Language::Rust => {
+                    self.refuse_namesake(config)?;
                     self.cargo(&std::path::absolute(config.state_folder().join("target"))?).await?
                 }
                 Language::Js => self.npm().await?,
@@ -113,6 +114,25 @@ impl Recipe {
             anyhow::Ok(std::fs::rename(whole, output)?)
         };
         build.await.with_context(|| format!("cannot build {}", self.name()))
+    }
+
+    fn package(&self) -> Option<String> {
+        let manifest = std::fs::read_to_string(self.folder.join("Cargo.toml")).ok()?;
+        let manifest: toml::Table = manifest.parse().ok()?;
+        Some(manifest.get("package")?.get("name")?.as_str()?.replace('_', "-"))
+    }
+
+    /// Plugins share a target folder, where Cargo would take one's output for the other's.
+    fn refuse_namesake(&self, config: &Config) -> Result<()> {
+        let Some(name) = self.package() else { return Ok(()) };
+        let namesake = |other: &Recipe| other != self && other.package().as_ref() == Some(&name);
+        match recipes(config).into_iter().find(namesake) {
+            Some(other) => bail!(
+                "{} has a package named {name} too; change `name` in one Cargo.toml",
+                other.name()
+            ),
+            None => Ok(()),
+        }
     }
 
     fn tool(&self, program: &str, arguments: &str) -> Command {

@@ -78,17 +78,20 @@ fn ses_sender(Project { config, source, .. }: &Project) -> Result<Option<String>
     Ok(Some(from.parse::<lettre::message::Mailbox>().map_err(unknown)?.email.to_string()))
 }
 
+/// Whether a URL holds a password that is no reference.
+fn has_password(url: &str) -> bool {
+    let url = Reference::expand(url, |_| "\0".into()).unwrap_or_default();
+    let (address, query) = url.split_once('?').unwrap_or((&url, ""));
+    let of_user =
+        address.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+    let of_query = query.split('&').filter_map(|pair| pair.strip_prefix("password="));
+    of_query.chain(of_user.map(|(_, password)| password)).any(|password| !password.contains('\0'))
+}
+
 /// The config goes into the bundle as it is written.
 fn refuse_typed_secrets(source: &Source) -> Result<()> {
     let written: Config = source.parse(&BTreeMap::new())?;
     let typed = |text: &str| !text.contains("${");
-    let has_password = |url: &str| {
-        url.split_once("://")
-            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'))
-            .is_some_and(|(user, password)| {
-                typed(password) && typed(user) || typed(password) && user.ends_with('}')
-            })
-    };
     let mut places: Vec<Vec<String>> = Vec::new();
     let mut note = |found: bool, keys: &[&str]| {
         places.extend(found.then(|| keys.iter().map(|key| key.to_string()).collect()))
@@ -126,4 +129,21 @@ fn refuse_typed_secrets(source: &Source) -> Result<()> {
     );
     let advice = "this secret would go into the bundle; write it as ${NAME}, ${ssm:/path} or ${secretsmanager:id}";
     places.first().map_or(Ok(()), |keys| Err(source.error(keys, advice).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_password;
+
+    #[test]
+    fn a_typed_password_is_found_wherever_it_stands() {
+        for typed in
+            ["a:hush@db/x", "${ssm:/user}:hush@db/x", "${A}_b:hush@db", "a@db/x?password=hush"]
+        {
+            assert!(has_password(&format!("postgres://{typed}")), "{typed}");
+        }
+        for safe in ["a@db:5432/x", "${ssm:/user}@db/x", "a:${ssm:/p}@db", "a@db/x?password=${P}"] {
+            assert!(!has_password(&format!("postgres://{safe}")), "{safe}");
+        }
+    }
 }

@@ -80,6 +80,16 @@ pub async fn write(
         crate::limits::bytes(size)
     );
 
+    let beside = out.with_extension("json");
+    let is_manifest = |old: Vec<u8>| {
+        serde_json::from_slice::<serde_json::Value>(&old)
+            .is_ok_and(|old| old.get("ses_senders").is_some())
+    };
+    ensure!(
+        beside != out && std::fs::read(&beside).ok().is_none_or(is_manifest),
+        "the bundle's manifest would overwrite {}; choose another --out",
+        beside.display()
+    );
     create_folder_for(out)?;
     let mut zip = zip::ZipWriter::new(
         std::fs::File::create(out).with_context(|| format!("cannot write {}", out.display()))?,
@@ -95,7 +105,7 @@ pub async fn write(
         zip.write_all(&bytes)?;
     }
     zip.finish()?;
-    let beside = out.with_extension("json");
+
     std::fs::write(&beside, format!("{manifest:#}\n"))?;
     Ok(beside)
 }

@@ -59,7 +59,8 @@ impl Engine {
             return Ok(Ok(fresh));
         }
         let found = self.records.get::<Checkpoint>(&key).await?;
-        if let Some(name) = &fresh.at.batch {
+        // A batch that the user did not name has a new name at each try.
+        if let Some(name) = &found.as_ref().map_or(&fresh.at, |found| &found.value).batch {
             match (&found, self.find_batch(name).await?) {
                 (Some(_), Some(batch)) if !batch.cancelled => {}
                 (_, Some(_)) => {

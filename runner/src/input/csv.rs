@@ -237,7 +237,8 @@ impl Header {
                 "put quotes around a cell that holds the separator, or name every column"
             };
             bail!(
-                "line {line}: the header on line {} has {wanted} cells, and this row has {found}; {fix}",
+                "line {line}: the row has {found} cell{}, and the header on line {} has {wanted}; {fix}",
+                if found == 1 { "" } else { "s" },
                 self.line
             );
         }

@@ -42,7 +42,14 @@ pub fn client_builder() -> ClientBuilder {
 
 /// A URL with no user, query or fragment: those may hold credentials.
 pub fn printable(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), limits::shorten(url.path(), 200))
+    // Secrets are redacted later, and half of one would not be recognised.
+    let path = url.path();
+    let shown = path.get(..1000).map_or(path, |start| start.rsplit_once('/').unwrap_or_default().0);
+    format!(
+        "{}{shown}{}",
+        url.origin().ascii_serialization(),
+        if shown == path { "" } else { "/…" }
+    )
 }
 
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {

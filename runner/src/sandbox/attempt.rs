@@ -206,7 +206,7 @@ pub(super) async fn run_live(
     report.logs = std::mem::take(&mut *attempt.log.lock()).finish(&attempt.config.secrets);
     report.calls = attempt.tape.timed.take().map(|(_, calls)| calls).unwrap_or_default();
     for call in &mut report.calls {
-        call.summary = attempt.config.secrets.text(&call.summary);
+        call.summary = attempt.config.secrets.shorten(&call.summary, super::recording::SUMMARY);
         call.took_ms = call.took_ms.min(usage.millis - call.started_ms).max(0.0);
     }
     match report.outcome {
@@ -226,7 +226,7 @@ pub(super) async fn describe(plugin: &PluginPre<Attempt>) -> anyhow::Result<Stri
         job.into(),
         envelope.into(),
         Arc::default(),
-        Tape::replay(None, Arc::default()),
+        Tape::replay(None, &Default::default()),
     );
     let mut store = attempt.into_store(plugin, true);
     let call =

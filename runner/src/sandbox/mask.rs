@@ -177,6 +177,17 @@ pub(super) fn each_text(value: &mut Value, rewrite: &mut dyn FnMut(&[u8]) -> Vec
     }
 }
 
+/// Where a secret's value is unknown, a replayed plugin holds its name, and may encode that.
+pub(super) fn with_names(secrets: &Redactor, calls: &[Call]) -> Redactor {
+    let mut secrets = secrets.clone();
+    for call in calls {
+        for name in HIDDEN.find_iter(&call.request.to_string()).map(|name| name.as_str()) {
+            _ = name != MASK && secrets.add(name, name);
+        }
+    }
+    secrets
+}
+
 /// Finds the recorded call that `made` would have become, had it been recorded and masked.
 pub(super) fn find(
     recorded: &[Call],
@@ -188,13 +199,6 @@ pub(super) fn find(
     if let Some((place, _)) = candidates().find(|(_, old)| old.request == *made) {
         return Some(place);
     }
-    // Where a secret's value is unknown, the plugin holds its name, and may have encoded that.
-    let mut secrets = secrets.clone();
-    for (_, old) in candidates() {
-        for name in HIDDEN.find_iter(&old.request.to_string()).map(|name| name.as_str()) {
-            _ = name != MASK && secrets.add(name, name);
-        }
-    }
     let mut made = [Call {
         call: call.into(),
         request: made.clone(),
@@ -202,7 +206,7 @@ pub(super) fn find(
         started_ms: 0.0,
         took_ms: 0.0,
     }];
-    Mask::new(&secrets).calls(&mut made);
+    Mask::new(secrets).calls(&mut made);
     candidates().find(|(_, old)| matches(&old.request, &made[0].request)).map(|(place, _)| place)
 }
 
@@ -259,8 +263,13 @@ mod tests {
             (r#"{"password":"JOBWICKMASKED"}"#, r#"{"password":"a","more":"b"}"#, false),
         ] {
             let (request, answer) = (json!(recorded), None);
-            let old = Call { call: "http".into(), request, answer, started_ms: 0.0, took_ms: 0.0 };
-            assert_eq!(find(&[old], "http", &json!(made), &secrets).is_some(), same, "{made}");
+            let old =
+                [Call { call: "http".into(), request, answer, started_ms: 0.0, took_ms: 0.0 }];
+            assert_eq!(
+                find(&old, "http", &json!(made), &with_names(&secrets, &old)).is_some(),
+                same,
+                "{made}"
+            );
         }
     }
 }

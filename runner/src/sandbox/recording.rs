@@ -138,7 +138,7 @@ impl Settings {
 impl Call {
     /// The call in a few words, with nothing in them that could be a credential.
     pub fn summary(&self) -> String {
-        summary(&self.call, &self.request)
+        crate::limits::shorten(&summary(&self.call, &self.request), SUMMARY)
     }
 
     /// How it was answered, in a few words.
@@ -151,12 +151,16 @@ impl Call {
     }
 }
 
+/// How much of a summary is shown.
+pub(super) const SUMMARY: usize = 300;
+
+/// Longer than is shown, so that it can be redacted before it is cut.
 pub(super) fn summary(call: &str, request: &Value) -> String {
     let fields = ["method", "url", "database", "statement", "namespace", "key", "name", "subject"];
     let words = fields.iter().filter_map(|field| Some((*field, request.get(field)?.as_str()?)));
     let words = words.map(|(field, text)| match text.parse() {
         Ok(url) if field == "url" => crate::outbound::http::printable(&url),
-        _ => crate::limits::shorten(text, 200),
+        _ => crate::limits::shorten(text, 16 * SUMMARY),
     });
     std::iter::once(call.to_owned()).chain(words).collect::<Vec<_>>().join(" ")
 }

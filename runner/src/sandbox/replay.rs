@@ -129,13 +129,15 @@ impl Entry {
             job.clone(),
             envelope.into(),
             config.clone(),
-            Tape::replay(Some(&recording), config.clone()),
+            Tape::replay(Some(&recording), &config.secrets),
         );
         let Ended { attempt, outcome, usage, .. } = attempt.execute(self, job.timeout.0).await;
 
         let ended = |verdict, error, result| Replayed { verdict, error, result, logs: Vec::new() };
         let mut replayed = match outcome {
-            Err(Diverged(why)) => Replayed::diverged(config.secrets.text(&why)),
+            Err(Diverged(why)) => {
+                Replayed::diverged(config.secrets.shorten(&why, 2 * super::recording::SUMMARY))
+            }
             Ok(Outcome::Ok(_)) if recording.distorted => {
                 Replayed::diverged("the failure depends on a value that is masked in the recording")
             }

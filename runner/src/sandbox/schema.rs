@@ -19,6 +19,14 @@ fn letters(name: &str) -> String {
         .collect()
 }
 
+fn flag(text: &str) -> Option<Value> {
+    match &*text.trim().to_ascii_lowercase() {
+        "true" | "1" => Some(true.into()),
+        "false" | "0" => Some(false.into()),
+        _ => None,
+    }
+}
+
 impl Schema {
     pub fn new(root: &Value) -> Result<Self> {
         let validator = jsonschema::validator_for(root)
@@ -68,16 +76,11 @@ impl Schema {
             Value::String(text) => {
                 let words =
                     schema["enum"].as_array().into_iter().flatten().chain([&schema["const"]]);
-                let parsed = serde_json::from_str::<Value>(&text.trim().to_ascii_lowercase())
-                    .ok()
-                    .filter(Value::is_boolean);
-                let number = text
-                    .trim()
-                    .parse::<i64>()
-                    .map(Value::from)
-                    .ok()
-                    .or_else(|| text.trim().parse::<f64>().ok().map(Value::from))
-                    .filter(Value::is_number);
+                let parsed = flag(text);
+                let whole =
+                    text.trim().parse::<i128>().ok().and_then(serde_json::Number::from_i128);
+                let fraction = text.trim().parse().ok().and_then(serde_json::Number::from_f64);
+                let number = whole.or(fraction.filter(|_| allows("number"))).map(Value::Number);
                 let read = match words
                     .filter_map(Value::as_str)
                     .find(|word| letters(word) == letters(text))
@@ -90,6 +93,13 @@ impl Schema {
                         .or(number.filter(|_| allows("integer") || allows("number"))),
                 };
                 read.into_iter().for_each(|read| *value = read);
+            }
+            Value::Number(number) if !allows("integer") && !allows("number") => {
+                let text = number.to_string();
+                let read = flag(&text).filter(|_| allows("boolean"));
+                read.or(allows("string").then(|| text.into()))
+                    .into_iter()
+                    .for_each(|read| *value = read);
             }
             Value::Array(items) => {
                 items.iter_mut().for_each(|item| self.coerce(&schema["items"], item, depth + 1))

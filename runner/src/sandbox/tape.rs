@@ -16,9 +16,9 @@ use serde_json::Value;
 
 use super::mask;
 use super::recording::{Answer, Call, Recording, summary};
-use crate::config::Config;
 use crate::job::{Fault, Kind, TimedCall};
 use crate::limits;
+use crate::redact::Redactor;
 use crate::time::{Clock, Time};
 
 const MOST_TIMED: usize = 500;
@@ -79,7 +79,7 @@ struct Note {
 
 enum Mode {
     Live { notes: Vec<Note>, room: usize, truncated: bool },
-    Replay { unused: Vec<Call>, truncated: bool, config: Arc<Config> },
+    Replay { unused: Vec<Call>, truncated: bool, secrets: Box<Redactor> },
 }
 
 pub(super) struct Tape {
@@ -122,7 +122,7 @@ impl Tape {
     }
 
     /// With no recording, it refuses every call.
-    pub fn replay(recording: Option<&Recording>, config: Arc<Config>) -> Self {
+    pub fn replay(recording: Option<&Recording>, secrets: &Redactor) -> Self {
         let mut seed = [0; 32];
         let (mut unused, mut times, mut truncated) = (Vec::new(), Vec::new(), false);
         if let Some(recording) = recording {
@@ -131,7 +131,8 @@ impl Tape {
             (unused, truncated) = (recording.calls.clone(), recording.truncated);
         }
         let watch = Watch { clock: None, times: Arc::new(Mutex::new(times)) };
-        Self { mode: Mode::Replay { unused, truncated, config }, seed, watch, timed: None }
+        let secrets = mask::with_names(secrets, &unused).into();
+        Self { mode: Mode::Replay { unused, truncated, secrets }, seed, watch, timed: None }
     }
 
     /// One of several independent generators that follow from the seed.
@@ -201,8 +202,8 @@ impl Mode {
         let (notes, room, truncated) = match self {
             Mode::Live { truncated: true, .. } => return Ok(live.await),
             Mode::Live { notes, room, truncated } => (notes, room, truncated),
-            Mode::Replay { unused, truncated, config } => {
-                return answer_from(unused, *truncated, call, &value(&request), config);
+            Mode::Replay { unused, truncated, secrets } => {
+                return answer_from(unused, *truncated, call, &value(&request), secrets);
             }
         };
         let mut fits = |weight: usize| room.checked_sub(weight).map(|left| *room = left).is_some();
@@ -234,10 +235,10 @@ fn answer_from<A: DeserializeOwned>(
     truncated: bool,
     call: &str,
     request: &Value,
-    config: &Config,
+    secrets: &Redactor,
 ) -> wasmtime::Result<Result<A, Fault>> {
     let diverged = |why: &str| Diverged(format!("{why}: {}", summary(call, request))).into();
-    let found = mask::find(unused, call, request, &config.secrets);
+    let found = mask::find(unused, call, request, secrets);
     match found.map(|index| unused.remove(index).answer) {
         Some(Some(Answer::Ok(answer))) => serde_json::from_value(answer)
             .map(Ok)

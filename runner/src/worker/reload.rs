@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::app::{Project, Secrets};
 use crate::config::Config;
@@ -62,11 +62,15 @@ pub async fn watch(
     loop {
         stamps = changed(&stamps, || Stamps::of_project(&project)).await;
         let reload = async {
+            let before = Stamps::of([project.source.path.clone()]);
             let read =
                 Project::read(&project.source.path, Secrets::Needed, project.aws.clone()).await?;
             same_backend(&engine.config(), &read.config)?;
+            whole(&project, &read)?;
             // Even if a plugin is refused, its file is now one to watch.
             (stamps, project) = (Stamps::of_project(&read), read);
+            // The config may have been saved again while its secrets were fetched.
+            stamps.0.splice(stamps.0.len() - 1.., before.0);
             engine.reload(
                 project.setup(project.load_plugins(&runtime).await?, Arc::new(SystemClock)),
             );
@@ -79,6 +83,18 @@ pub async fn watch(
                 format!("{error:#}").replace('\n', " ")
             ),
         }
+    }
+}
+
+/// A config that is cut off between two tables is valid, and would fail the jobs that it lacks.
+fn whole(old: &Project, new: &Project) -> Result<()> {
+    let is_cut = new.config.jobs.is_empty() || old.source.text.starts_with(&new.source.text);
+    let lost = old.config.jobs.keys().find(|job| is_cut && !new.config.jobs.contains_key(*job));
+    match lost {
+        Some(job) => {
+            bail!("the config ends before [jobs.{job}]; if that is meant, restart the worker")
+        }
+        None => Ok(()),
     }
 }
 

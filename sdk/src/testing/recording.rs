@@ -54,17 +54,20 @@ pub(super) fn read(file: &str) -> Result<(Harness, Box<RawValue>), Box<dyn std::
     ))
 }
 
-/// A masked part of the recorded text stands for anything from there on.
+/// A secret stands as its name, which the handler may have encoded. A masked value stands for
+/// any one value.
 fn same(recorded: &Value, made: &Value) -> bool {
-    let start = recorded.as_str().and_then(|text| {
-        ["${", "JOBWICKMASKED"]
-            .iter()
-            .filter_map(|mask| text.find(mask))
-            .min()
-            .map(|at| &text[..at])
-    });
-    recorded == made
-        || start.zip(made.as_str()).is_some_and(|(start, made)| made.starts_with(start))
+    let (Some(recorded), Some(made)) = (recorded.as_str(), made.as_str()) else {
+        return recorded == made;
+    };
+    let pieces = |text: &str| {
+        let codes = [("%24", "$"), ("%7B", "{"), ("%7D", "}"), ("%3A", ":"), ("%2F", "/")];
+        let plain = codes.iter().fold(text.to_owned(), |text, (code, c)| text.replace(code, c));
+        plain.split(['/', '?', '&', '=']).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let (recorded, made) = (pieces(recorded), pieces(made));
+    recorded.len() == made.len()
+        && recorded.iter().zip(&made).all(|(old, new)| old == new || old.contains("JOBWICKMASKED"))
 }
 
 impl Recording {
@@ -95,5 +98,17 @@ impl Recording {
             return Err(Failure { kind: text("kind"), message: text("message") });
         }
         Ok(answer["ok"].take())
+    }
+}
+
+#[test]
+fn a_masked_url_answers_the_same_url_and_no_other() {
+    for (recorded, made, expected) in [
+        ("${BASE}/orders?key=${KEY}", "${BASE}/orders?key=%24%7BKEY%7D", true),
+        ("${BASE}/orders", "${BASE}/v2/orders", false),
+        ("/x?token=JOBWICKMASKED", "/x?token=abc", true),
+        ("/x?token=JOBWICKMASKED", "/x?token=abc&format=2", false),
+    ] {
+        assert_eq!(same(&json!(recorded), &json!(made)), expected, "{made}");
     }
 }
