@@ -129,7 +129,7 @@ async fn rows_are_checked_against_the_handlers_schema_as_the_sdk_will_read_them(
         results,
         [
             json!({ "order_id": 7, "note": "café", "paid": true }),
-            json!({ "order_id": 8, "note": null, "paid": null })
+            json!({ "order_id": 8, "note": "", "paid": null })
         ]
     );
 }
