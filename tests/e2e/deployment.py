@@ -448,7 +448,7 @@ class Permissions(unittest.TestCase):
             Need("sqs:DeleteMessage", arn("sqs", "shop-dlq")),
             Need("dynamodb:GetItem", arn("dynamodb", "table/other")),
             Need("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:other-AbCdEf")),
-            Need("ses:SendRawEmail", arn("ses", "identity/example.com"), "other@example.com"),
+            Need("ses:SendRawEmail", arn("ses", "identity/example.com"), "other@example.org"),
         ):
             self.assertFalse(allows(jobs, need), need)
 
