@@ -152,7 +152,8 @@ impl fmt::Display for Period {
 
 impl Serialize for Period {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        // A thousand years is as good as for ever, and much more could not be read back.
+        serializer.collect_str(&Self(self.0.min(365_000 * DAY)))
     }
 }
 

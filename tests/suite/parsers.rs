@@ -138,3 +138,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_duration_of_any_length_can_be_read_back() {
+    let body = r#"{"job":"raw","payload":1,"expire":429496729560}"#;
+    let copy = read_message(&CONFIG, body, "message-1", Time::default()).unwrap().encode();
+    assert_eq!(read_message(&CONFIG, &copy, "message-2", Time::default()).unwrap().encode(), copy);
+}
