@@ -81,9 +81,9 @@ fn ses_sender(Project { config, source, .. }: &Project) -> Result<Option<String>
 /// Whether a URL holds a password that is no reference.
 fn has_password(url: &str) -> bool {
     let url = Reference::expand(url, |_| "\0".into()).unwrap_or_default();
-    let (address, query) = url.split_once('?').unwrap_or((&url, ""));
+    let (_, query) = url.split_once('?').unwrap_or_default();
     let of_user =
-        address.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+        url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
     let of_query = query.split('&').filter_map(|pair| pair.strip_prefix("password="));
     of_query.chain(of_user.map(|(_, password)| password)).any(|password| !password.contains('\0'))
 }
@@ -137,9 +137,13 @@ mod tests {
 
     #[test]
     fn a_typed_password_is_found_wherever_it_stands() {
-        for typed in
-            ["a:hush@db/x", "${ssm:/user}:hush@db/x", "${A}_b:hush@db", "a@db/x?password=hush"]
-        {
+        for typed in [
+            "a:hush@db/x",
+            "a:hu?sh@db/x",
+            "${ssm:/user}:hush@db/x",
+            "${A}_b:hush@db",
+            "a@db/x?password=hush",
+        ] {
             assert!(has_password(&format!("postgres://{typed}")), "{typed}");
         }
         for safe in ["a@db:5432/x", "${ssm:/user}@db/x", "a:${ssm:/p}@db", "a@db/x?password=${P}"] {
