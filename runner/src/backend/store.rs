@@ -144,6 +144,11 @@ pub struct Range {
 }
 
 impl Range {
+    /// Where a listing goes on, or from its start.
+    pub fn after(after: Option<String>) -> Self {
+        Self { after, ..Self::default() }
+    }
+
     /// Keys that are longer than `prefix` and start with it.
     pub fn prefix(prefix: &str) -> Self {
         Self {

@@ -83,7 +83,7 @@ impl Engine {
         let config = self.config();
         if jobs.len() <= STRIDE || !jobs.iter().any(|job| config.is_fifo(config.queue_of(&job.job)))
         {
-            return if jobs.is_empty() { Ok(()) } else { send(jobs).await };
+            return send(jobs).await;
         }
         let stem = of_job(&parent.id, format!("sent {} {} ", parent.run, parent.since.sortable()));
         let mut notes =

@@ -63,7 +63,7 @@ impl Engine {
 
     /// By id. Cancelled jobs are among them.
     pub fn scheduled(&self, after: Option<String>) -> Pager<Listing> {
-        self.records.scan(PARTITION, Range { after, before: None, backwards: false })
+        self.records.scan(PARTITION, Range::after(after))
     }
 
     pub async fn cancel_scheduled(&self, id: &str) -> Result<()> {

@@ -241,13 +241,8 @@ impl Engine {
         since: Time,
     ) -> Result<BTreeMap<(Time, String), Figures>> {
         let mut all = BTreeMap::<_, Figures>::new();
-        for (sort, counts) in self
-            .records
-            .counters(
-                grain.partition(),
-                Range { after: Some(since.sortable()), before: None, backwards: false },
-            )
-            .await?
+        for (sort, counts) in
+            self.records.counters(grain.partition(), Range::after(Some(since.sortable()))).await?
         {
             let mut parts = sort.split(' ');
             let start = Time::from_millis(parts.next().unwrap_or_default().parse()?);

@@ -219,14 +219,12 @@ fn matches(recorded: &Value, made: &Value) -> bool {
             let (first, last) =
                 (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
             let middle = made.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-            let skip = |rest: &'_ str, part: &str| {
-                rest.split_once(part)
-                    .filter(|(gap, _)| one_value(gap))
-                    .map(|(gap, _)| gap.len() + part.len())
-            };
             middle
                 .and_then(|middle| {
-                    parts.try_fold(middle, |rest, part| Some(&rest[skip(rest, part)?..]))
+                    parts.try_fold(middle, |rest, part| {
+                        let (gap, rest) = rest.split_once(part)?;
+                        one_value(gap).then_some(rest)
+                    })
                 })
                 .is_some_and(one_value)
         }

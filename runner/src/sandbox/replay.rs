@@ -133,6 +133,9 @@ impl Entry {
         );
         let Ended { attempt, outcome, usage, .. } = attempt.execute(self, job.timeout.0).await;
 
+        // The time that is left for waiting, and at most half of the limit.
+        let computed = Duration::from_millis(usage.millis as u64);
+        let spare = job.timeout.0.saturating_sub(computed).min(job.timeout.0 / 2);
         let ended = |verdict, error, result| Replayed { verdict, error, result, logs: Vec::new() };
         let mut replayed = match outcome {
             Err(Diverged(why)) => {
@@ -143,13 +146,7 @@ impl Entry {
             }
             // A replay answers at once, so it cannot show that the job has become quick enough.
             Ok(Outcome::Ok(_))
-                if recording.error.kind == Kind::Timeout
-                    && waited(&recording)
-                        >= (job.timeout.0 / 2).min(
-                            job.timeout
-                                .0
-                                .saturating_sub(Duration::from_millis(usage.millis as u64)),
-                        ) =>
+                if recording.error.kind == Kind::Timeout && waited(&recording) >= spare =>
             {
                 Replayed::diverged(
                     "the job timed out waiting for answers, which a replay does not wait for",

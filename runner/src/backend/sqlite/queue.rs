@@ -210,10 +210,9 @@ impl Queue for Sqlite {
                 if !taken.is_empty() {
                     return Ok(taken);
                 }
-            } else if left.is_zero()
-                || tokio::time::timeout(next.unwrap_or(left).min(left), arrived).await.is_err()
-                    && next.is_none_or(|next| next > left)
-            {
+            } else if let Some(next) = next.filter(|next| *next <= left) {
+                let _ = tokio::time::timeout(next, arrived).await;
+            } else if left.is_zero() || tokio::time::timeout(left, arrived).await.is_err() {
                 return Ok(Vec::new());
             }
         }

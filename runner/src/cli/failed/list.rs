@@ -63,6 +63,9 @@ impl<'a> From<&'a Failed> for Listed<'a> {
 
 /// A misspelt filter must not read as good news.
 async fn nothing_matches(engine: &Engine, filter: &Filter) -> Result<String> {
+    if *filter == Filter::default() {
+        return Ok("No failed jobs.".into());
+    }
     let counts = engine.failure_counts().await?;
     let misspelt = filter.job.iter().filter(|job| !counts.contains_key(*job));
     let hint: String =
@@ -73,12 +76,7 @@ async fn nothing_matches(engine: &Engine, filter: &Filter) -> Result<String> {
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let engine = cx.engine().await?;
     let filter = Filter::from(args.filters);
-    let none = if filter == Filter::default() {
-        "No failed jobs.".into()
-    } else {
-        nothing_matches(&engine, &filter).await?
-    };
-    let mut failures = engine.failures(filter, args.after.map(|id| format!("{id} ~")));
+    let mut failures = engine.failures(filter.clone(), args.after.map(|id| format!("{id} ~")));
     let (mut left, mut causes) = (args.limit.unwrap_or(usize::MAX), Causes::default());
     let mut table = Table::new(if args.group {
         &["COUNT", "CAUSE", "JOB", "KIND", "ERROR", "EXAMPLE"]
@@ -122,5 +120,5 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
             count(causes.others, "failure")
         ));
     }
-    if cx.json { Ok(()) } else { table.finish(&none) }
+    if cx.json { Ok(()) } else { table.finish(&nothing_matches(&engine, &filter).await?) }
 }

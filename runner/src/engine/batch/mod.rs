@@ -319,7 +319,7 @@ impl Engine {
 
     /// By name.
     pub fn batches(&self, after: Option<String>) -> Pager<BatchState> {
-        self.records.scan(HEADERS, Range { after, before: None, backwards: false })
+        self.records.scan(HEADERS, Range::after(after))
     }
 
     pub(super) async fn batches_are_complete(&self, names: &[String]) -> Result<bool> {

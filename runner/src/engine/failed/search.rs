@@ -143,9 +143,6 @@ impl Causes {
 
 impl Engine {
     pub fn failures(&self, filter: Filter, after: Option<String>) -> Failures {
-        Failures {
-            pager: self.records.scan(PARTITION, Range { after, before: None, backwards: false }),
-            filter,
-        }
+        Failures { pager: self.records.scan(PARTITION, Range::after(after)), filter }
     }
 }
