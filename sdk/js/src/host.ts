@@ -27,6 +27,7 @@ export interface Host {
     context(): string;
     log(level: Level, message: string): void;
     random(length: number): Uint8Array;
+    progress(done: number, total: number): void;
     enqueue(job: string, payload: string, options: string): string;
   };
   http: {
@@ -167,6 +168,7 @@ export const job = forward("job", {
   context: "reads the job's context",
   log: "logs",
   random: "draws random numbers",
+  progress: "reports progress",
   enqueue: "enqueues a job",
 });
 export const http = forward("http", { send: REQUEST, decode: CODER });

@@ -17,7 +17,7 @@ from . import _host
 from ._cache import Cache
 from ._convert import fit_value, read_json
 from ._follow_ups import Batch, JobOptions, enqueue_job
-from ._host import as_bytes, now, pairs, valid_text
+from ._host import amount, as_bytes, now, pairs, valid_text
 from ._http import Http
 from ._json import dumps
 from ._once import check_outside_other_steps, run_step
@@ -75,6 +75,15 @@ class Context:
         if not 0 <= length <= 2**20:
             raise Permanent("one call gives 0 to 1 MiB of random bytes")
         return bytes(_host.call("job.random", length))
+
+    def progress(self, done: float, total: float) -> None:
+        """Tells whoever looks the job up how far this attempt has come.
+
+        It needs no grant, never blocks, and is cheap enough to call for every row. It raises
+        `TypeError` for what is not an int or a float, and `ValueError` for a number that is
+        negative or not finite.
+        """
+        _host.call("job.progress", amount("done", done), amount("total", total))
 
     def secret(self, name: str) -> str:
         """An entry of the job type's `secrets`."""

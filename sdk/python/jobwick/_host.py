@@ -9,6 +9,7 @@ generated bindings, and `jobwick.testing` with a script.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -61,6 +62,16 @@ def valid_text(value: object) -> str:
 
 def as_bytes(content: str | bytes) -> bytes:
     return content.encode() if isinstance(content, str) else bytes(memoryview(content))
+
+
+def amount(name: str, value: object) -> float:
+    """An amount of work, for `cx.progress`. `name` is the argument's."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"progress: `{name}` must be an int or a float, not {type(value).__name__}")
+    # NaN fails every comparison, and an int may be too large for a float.
+    if not 0 <= value <= sys.float_info.max:
+        raise ValueError(f"progress: `{name}` must be finite and at least 0, not {value}")
+    return float(value)
 
 
 def check_options(given: Mapping[str, object], known: type) -> None:

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 pub use crate::host::job::Level;
 use crate::{
-    Batch, Cache, Error, Mail, NewBatch, NewJob, host, http::Http, payload, sql::Database,
+    Amount, Batch, Cache, Error, Mail, NewBatch, NewJob, host, http::Http, payload, sql::Database,
 };
 
 /// A handler's first argument.
@@ -89,6 +89,27 @@ impl Context {
     /// Adds a line to the attempt's log, at `level`.
     pub fn log_at(&self, level: Level, message: impl Display) {
         host::job::log(level, &message.to_string());
+    }
+
+    /// Tells whoever looks the job up how far this attempt has come. It needs no grant, never
+    /// blocks, and is cheap enough to call for every row. A call with a number that is negative or
+    /// not finite is ignored.
+    ///
+    /// ```
+    /// # use jobwick_sdk::{Context, Error, testing::Harness};
+    /// fn import(cx: &Context, rows: Vec<String>) -> Result<(), Error> {
+    ///     for (index, row) in rows.iter().enumerate() {
+    ///         cx.log(row);
+    ///         cx.progress(index + 1, rows.len());
+    ///     }
+    ///     Ok(())
+    /// }
+    ///
+    /// let run = Harness::new().run(import, ["a", "b"]);
+    /// assert_eq!(run.progress, [(1.0, 2.0), (2.0, 2.0)]);
+    /// ```
+    pub fn progress(&self, done: impl Amount, total: impl Amount) {
+        host::job::progress(done.into_f64(), total.into_f64());
     }
 
     /// The time. Unlike `SystemTime::now`, it follows the test harness's clock, and works on

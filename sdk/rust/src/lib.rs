@@ -28,6 +28,7 @@
 //! [`testing::Harness`].
 #![warn(missing_docs)]
 
+mod amount;
 // WASI's C library frees what the host allocates with its own `free`, so it allows no other allocator.
 #[cfg(all(
     feature = "arena",
@@ -66,6 +67,7 @@ pub mod bindings {
     });
 }
 
+pub use amount::Amount;
 pub use batch::{Batch, BatchEnded, Member, NewBatch};
 pub use cache::Cache;
 pub use context::{Context, Level};

@@ -28,6 +28,8 @@ def follow(cx: Context, step: list[Any]) -> object:
             return len(cx.secret(name))
         case ["attempt"]:
             return cx.attempt
+        case ["progress", done, total]:
+            cx.progress(done, total)
         case ["get", pattern]:
             response = cx.http.get(url(pattern))
             return [response.status, response.text]

@@ -22,6 +22,8 @@ async function take(cx: Context, [action, first, second]: Step): Promise<unknown
       return cx.secret(first).length;
     case "attempt":
       return cx.attempt;
+    case "progress":
+      return cx.progress(Number(first), second);
     case "get": {
       const response = cx.http.get(url());
       return [response.status, response.text()];

@@ -130,6 +130,9 @@ class Cases(unittest.TestCase):
     def test_the_harness_cases_hold_in_the_sandbox(self) -> None:
         sandboxed.check(self, self.plugin)
 
+    def test_a_finished_job_shows_its_last_progress(self) -> None:
+        sandboxed.check_progress(self, self.plugin)
+
     def test_the_starter_greets(self) -> None:
         self.use(scaffold(self.language, "say-hi"), "say-hi")
         self.assertEqual(self.result("say-hi"), "Hello, world!")

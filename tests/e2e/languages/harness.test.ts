@@ -1,9 +1,9 @@
 // The test harness. It runs in a plugin's folder, beside act.ts and a copy of harness-cases.json.
 
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
 import { text } from "node:stream/consumers";
-import { Harness } from "jobwick/testing";
+import { Harness, replay } from "jobwick/testing";
 import { expect, test } from "vitest";
 import handlers, { type Step } from "./act.ts";
 import { type Context, handler, Snooze } from "./jobwick.ts";
@@ -109,4 +109,58 @@ test("text follows its charset, and the cache expires", async () => {
   expect(run).toMatchObject({ outcome: "snooze", waitMs: 5 });
   expect(harness.cached("notes", "page")).toBe("ö€");
   expect(harness.advance(1000).cached("notes", "page")).toBeUndefined();
+});
+
+test("progress takes numbers and bigints, and may be awaited", async () => {
+  const run = await new Harness().run(async (cx: Context) => {
+    cx.progress(0.5, 10);
+    await cx.progress(3n, 10n);
+  });
+  expect(run.progress).toEqual([
+    { done: 0.5, total: 10 },
+    { done: 3, total: 10 },
+  ]);
+});
+
+test.each([
+  ["3", 10, "TypeError: progress: `done` must be a number, not string"],
+  [3, undefined, "TypeError: progress: `total` must be a number, not undefined"],
+  [-1n, 10, "RangeError: progress: `done` must be finite and at least 0, not -1"],
+  [Number.NaN, 10, "RangeError: progress: `done` must be finite and at least 0, not NaN"],
+  [3, Infinity, "RangeError: progress: `total` must be finite and at least 0, not Infinity"],
+])("progress refuses %s of %s", async (done, total, message) => {
+  const run = await new Harness().run((cx: Context) => cx.progress(done as never, total as never));
+  expect(run).toMatchObject({ message, progress: [] });
+});
+
+/** Writes a recording with a GET of the site for each of `bodies`, and returns its path. */
+function recordedGets(...bodies: ("kept" | "discarded")[]): string {
+  const calls = bodies.map((body) => ({
+    call: "http",
+    request: { method: "GET", url: `${SITE}/a`, discard_body: body === "discarded" },
+    answer: { ok: { status: 200, url: SITE, headers: [], body: body === "kept" ? "hello" : "" } },
+  }));
+  const settings = { attempts: 1, vars: {} };
+  const recording = { v: 1, attempt: 1, settings, seed: "00".repeat(32), times: [], calls };
+  const job = { id: "1", job: "test", payload: {} };
+  writeFileSync("gets.json", JSON.stringify({ job, recording }));
+  return "gets.json";
+}
+
+test("a replay allows a new timeout, and a body that is now discarded", async () => {
+  const ping = (cx: Context) =>
+    cx.http.get(`${SITE}/a`, { timeoutMs: 5000, discardBody: true }).text();
+  expect((await replay(ping, recordedGets("kept"))).result).toBe("");
+  expect((await replay(ping, recordedGets("discarded"))).result).toBe("");
+});
+
+test("a replay gives a body only from a call that kept it", async () => {
+  const viaContext = (cx: Context) => cx.http.get(`${SITE}/a`).text();
+  const viaFetch = async () => (await fetch(`${SITE}/a`)).text();
+  for (const read of [viaContext, viaFetch]) {
+    expect((await replay(read, recordedGets("discarded", "kept"))).result).toBe("hello");
+    await expect(replay(read, recordedGets("discarded"))).rejects.toThrow(
+      `the body of GET ${SITE}/a, which the recorded call discarded`,
+    );
+  }
 });

@@ -82,6 +82,23 @@ def check_case(test: unittest.TestCase, project: Path, attempts: list[Json]) -> 
     test.assertEqual(len(list(project.glob(".jobwick/mail/*"))), len(mails))
 
 
+def check_progress(test: unittest.TestCase, plugin: Path) -> None:
+    """`plugin` has the handler `act`."""
+    project = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+    (project / "jobwick.toml").write_text(f'[jobs.act]\nplugin = "{plugin}"\n')
+    payload = json.dumps([{"steps": [["progress", 0.5, 10], ["progress", 3, 10]]}])
+    sent = json.loads(execute(project, JOBWICK, "--json", "send", "act", payload).stdout)
+    execute(project, JOBWICK, "work", "--until-empty")
+    shown = execute(project, JOBWICK, "--json", "jobs", "show", sent["id"]).stdout
+    # As text, 3.0 does not pass for 3.
+    job = json.loads(shown, parse_float=str)
+    test.assertEqual(job["state"], "succeeded", job)
+    test.assertEqual(job["progress"], {"done": 3, "total": 10})
+
+
 class Rust(unittest.TestCase):
     def test_the_harness_cases_hold_in_the_sandbox(self) -> None:
         check(self, ROOT / "target/plugins/standard.wasm")
+
+    def test_a_finished_job_shows_its_last_progress(self) -> None:
+        check_progress(self, ROOT / "target/plugins/standard.wasm")

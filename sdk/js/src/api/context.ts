@@ -16,7 +16,7 @@ import { parseJson } from "./json.ts";
 import { type Mail, sendMail } from "./mail.ts";
 import { Database } from "./sql.ts";
 import { runStep } from "./steps.ts";
-import { text } from "./values.ts";
+import { amount, text } from "./values.ts";
 
 interface Facts {
   id: string;
@@ -58,6 +58,15 @@ export class Context {
   /** Bytes from a cryptographic generator; at most 1 MiB a call. */
   randomBytes(length: number): Uint8Array {
     return host.job.random(length);
+  }
+
+  /**
+   * Tells whoever looks the job up how far this attempt has come. It needs no grant, never blocks,
+   * and is cheap enough to call for every row. It throws a `TypeError` for what is not a number,
+   * and a `RangeError` for a number that is negative or not finite.
+   */
+  progress(done: number | bigint, total: number | bigint): void {
+    host.job.progress(amount("done", done), amount("total", total));
   }
 
   /** A database in the job type's `sql` grant. */

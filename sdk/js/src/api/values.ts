@@ -24,6 +24,18 @@ export function bytes(content: string | Uint8Array): Uint8Array {
   throw new Permanent("a body or an attachment is a string or a Uint8Array");
 }
 
+/** An amount of work, for `cx.progress`. `name` is the argument's. */
+export function amount(name: string, value: number | bigint): number {
+  if (typeof value !== "number" && typeof value !== "bigint") {
+    throw new TypeError(`progress: \`${name}\` must be a number, not ${typeof value}`);
+  }
+  const number = Number(value);
+  if (!Number.isFinite(number) || number < 0) {
+    throw new RangeError(`progress: \`${name}\` must be finite and at least 0, not ${number}`);
+  }
+  return number;
+}
+
 /** Refuses a misspelt option, which would otherwise be dropped in silence. */
 export function noOthers(others: object): void {
   for (const name of Object.keys(others)) throw new Permanent(`there is no option \`${name}\``);

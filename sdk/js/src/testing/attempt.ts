@@ -39,6 +39,7 @@ export class Attempt {
     url: string,
     headers: HeaderList,
     body: Uint8Array,
+    needsBody = true,
   ): Head & { body: Uint8Array; broken?: Failure } {
     const text = new TextDecoder().decode(body);
     const named = Object.fromEntries(new Headers(headers));
@@ -49,6 +50,7 @@ export class Attempt {
       "http",
       { method, url },
       () => this.world.scripted("http", fits) ?? unscripted(`${method} ${url}`, "http"),
+      needsBody,
     );
     return { ...answered, body: bytesOf(answered.body) };
   }
@@ -60,6 +62,7 @@ export class Attempt {
         context: () => stringifyJson(world.context),
         log: (level, message) => void run.logs.push({ level, message }),
         random: (length) => world.random.next(length),
+        progress: (done, total) => void run.progress.push({ done, total }),
         enqueue(job, payload, options) {
           run.enqueued.push({ job, payload: parseJson(payload), options: parseJson(options) });
           return `follow-up-${world.held.enqueued.length + run.enqueued.length}`;
@@ -67,11 +70,10 @@ export class Attempt {
       },
       http: {
         send: (method, url, headers, body, options) => {
-          const response = this.send(method, url, headers, body);
-          if (response.broken) fail(response.broken);
-          return JSON.parse(options).discard_body
-            ? { ...response, body: Uint8Array.of() }
-            : response;
+          const needsBody = !JSON.parse(options).discard_body;
+          const response = this.send(method, url, headers, body, needsBody);
+          if (!needsBody) return { ...response, body: Uint8Array.of() };
+          return response.broken ? fail(response.broken) : response;
         },
         decode(contentType, body) {
           const { text, encoding } = decodeBody(contentType, body);
@@ -102,10 +104,15 @@ export class Attempt {
     };
   }
 
-  #answer<T>(call: string, request: Record<string, unknown>, scripted: () => Answer): T {
+  #answer<T>(
+    call: string,
+    request: Record<string, unknown>,
+    scripted: () => Answer,
+    needsBody = false,
+  ): T {
     let answer: Answer;
     try {
-      answer = this.world.recording?.answer(call, request) ?? scripted();
+      answer = this.world.recording?.answer(call, request, needsBody) ?? scripted();
     } catch (error) {
       if (error instanceof Unscripted) this.unscripted ??= error;
       throw error;

@@ -55,17 +55,25 @@ export class Recording {
     return this.#times.shift();
   }
 
-  /** `request` has the fields that tell one call of its kind from another. */
-  answer(call: string, request: Record<string, unknown>): Answer {
+  /**
+   * `request` has the fields that tell one call of its kind from another. An HTTP request that
+   * `needsBody` cannot be answered by a recorded one that discarded the response's body.
+   */
+  answer(call: string, request: Record<string, unknown>, needsBody: boolean): Answer {
     const fields = Object.entries(request);
-    const index = this.#calls.findIndex(
+    const alike = this.#calls.filter(
       (old) => old.call === call && fields.every(([name, made]) => same(old.request[name], made)),
     );
     const summary = `${call} ${JSON.stringify(request)}`;
-    if (index < 0) {
+    if (alike.length === 0) {
       throw new Unscripted(`the handler went past the recording, and would call ${summary}`);
     }
-    const [{ answer }] = this.#calls.splice(index, 1);
+    const found = alike.find((old) => !(needsBody && old.request.discard_body));
+    if (!found) {
+      const wanted = `the body of ${request.method} ${request.url}`;
+      throw new Unscripted(`the handler now wants ${wanted}, which the recorded call discarded`);
+    }
+    const [{ answer }] = this.#calls.splice(this.#calls.indexOf(found), 1);
     if (!answer) throw new Unscripted(`in the recording, this call got no answer: ${summary}`);
     return answer;
   }

@@ -38,6 +38,8 @@ export interface Run {
   /** The wait that a snooze or a retry asked for. */
   waitMs?: number;
   logs: { level: Level; message: string }[];
+  /** Each call of `cx.progress`. */
+  progress: { done: number; total: number }[];
   requests: SentRequest[];
   /** With `BEGIN`, `COMMIT` and `ROLLBACK`. */
   statements: Statement[];
@@ -53,6 +55,7 @@ export function emptyRun(): Run {
   return {
     outcome: "ok",
     logs: [],
+    progress: [],
     requests: [],
     statements: [],
     mails: [],

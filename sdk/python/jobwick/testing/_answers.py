@@ -68,15 +68,29 @@ class Recording:
     def __init__(self, calls: list[dict[str, Any]]) -> None:
         self._calls = calls
 
-    def take(self, call: str, request: dict[str, object]) -> Answer:
-        """`request` has the fields that tell one call of its kind from another."""
-        for place, old in enumerate(self._calls):
+    def take(self, call: str, request: dict[str, object], *, needs_body: bool = False) -> Answer:
+        """`request` has the fields that tell one call of its kind from another.
+
+        An HTTP request that `needs_body` cannot be answered by a recorded one that discarded the
+        response's body.
+        """
+
+        def fits(old: dict[str, Any]) -> bool:
             fields = request.items()
-            if old["call"] == call and all(_same(old["request"].get(f), v) for f, v in fields):
+            return old["call"] == call and all(_same(old["request"].get(f), v) for f, v in fields)
+
+        def lacks_body(old: dict[str, Any]) -> bool:
+            return needs_body and bool(old["request"].get("discard_body"))
+
+        for place, old in enumerate(self._calls):
+            if fits(old) and not lacks_body(old):
                 del self._calls[place]
                 if old.get("answer") is None:
                     return Answer(never_came=True)
                 error = old["answer"].get("error")
                 failure = Failure(error["kind"], error["message"]) if error else None
                 return Answer(old["answer"].get("ok"), failure, float(old["took_ms"]))
+        if any(fits(old) for old in self._calls):
+            wanted = f"the body of {request['method']} {request['url']}"
+            raise NoAnswer(f"the handler now wants {wanted}, which the recorded call discarded")
         raise NoAnswer(f"the handler went past the recording, and would call {call} {request}")

@@ -82,6 +82,9 @@ class Host:
     def job_log(self, level: str, message: str) -> None:
         self._run.logs.append((level, message))
 
+    def job_progress(self, done: float, total: float) -> None:
+        self._run.progress.append((done, total))
+
     def job_now(self) -> int:
         return self._world.clock.wall_us
 
@@ -93,11 +96,14 @@ class Host:
         self._run.enqueued.append(Enqueued(job, parsed(payload), given))
         return f"follow-up-{len(self._world.held.enqueued) + len(self._run.enqueued)}"
 
-    def _request(self, method: str, url: str, headers: Headers, body: bytes) -> Answer:
+    def _request(
+        self, method: str, url: str, headers: Headers, body: bytes, *, needs_body: bool = True
+    ) -> Answer:
         named = {name.lower(): value for name, value in headers}
         self._run.requests.append(Request(method, url, named, body))
         if self._world.recording:
-            return self._world.recording.take("http", {"method": method, "url": url})
+            request: dict[str, object] = {"method": method, "url": url}
+            return self._world.recording.take("http", request, needs_body=needs_body)
         asked = method, _with_path(url)
         found = self._world.script.take("http", lambda verb, to: (verb, _with_path(to)) == asked)
         if found is None:
@@ -105,12 +111,13 @@ class Host:
         return found
 
     def http_send(self, method: str, url: str, headers: Headers, body: bytes, how: str) -> object:
-        response = self._request(method, url, headers, body).give()
+        needs_body = not parsed(how)["discard_body"]
+        response = self._request(method, url, headers, body, needs_body=needs_body).give()
         return SimpleNamespace(
             status=response["status"],
             url=response["url"],
             headers=[(name, value) for name, value in response["headers"]],
-            body=b"" if parsed(how)["discard_body"] else body_bytes(response["body"]),
+            body=body_bytes(response["body"]) if needs_body else b"",
         )
 
     def http_decode(self, content_type: str, body: bytes) -> str:

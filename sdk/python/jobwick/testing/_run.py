@@ -47,6 +47,8 @@ class Run:
     """What a snooze or a retry has asked for."""
     logs: list[tuple[str, str]] = field(default_factory=list)
     """Each line's level and text."""
+    progress: list[tuple[float, float]] = field(default_factory=list)
+    """The `done` and `total` of each call of `cx.progress`."""
     requests: list[Request] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
     """With `BEGIN`, `COMMIT` and `ROLLBACK`."""

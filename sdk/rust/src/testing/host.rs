@@ -21,6 +21,7 @@ pub(super) fn serving<T>(harness: &mut Harness, attempt: impl FnOnce() -> T) -> 
         Run {
             outcome: Outcome::Ok(Value::Null),
             logs,
+            progress: Vec::new(),
             requests,
             statements,
             mails,
@@ -97,6 +98,13 @@ pub mod job {
         });
     }
 
+    pub fn progress(done: f64, total: f64) {
+        let is_valid = |amount: f64| amount.is_finite() && amount >= 0.0;
+        if is_valid(done) && is_valid(total) {
+            with(|_, run| run.progress.push((done, total)));
+        }
+    }
+
     pub fn now() -> u64 {
         with(|harness, _| {
             harness.now = harness
@@ -129,6 +137,7 @@ pub mod job {
 pub mod http {
     use base64::prelude::{BASE64_STANDARD, Engine};
 
+    use super::transfers::Head;
     use super::*;
     pub use crate::bindings::jobwick::plugin::http::Response;
     use crate::testing::Request;
@@ -146,7 +155,8 @@ pub mod http {
         status: u16,
         url: String,
         headers: Vec<(String, String)>,
-        body: Body,
+        /// `None` if the recorded attempt discarded it.
+        body: Option<Body>,
     }
 
     pub fn send(
@@ -156,30 +166,45 @@ pub mod http {
         body: &[u8],
         options: &str,
     ) -> Answer<Response> {
-        with(|_, run| {
+        let wants_body = parsed(options)["discard_body"] != true;
+        let (head, body) = exchange(method, url, headers, body, wants_body)?;
+        let body = body.filter(|_| wants_body).unwrap_or_default();
+        Ok(Response { status: head.status, url: head.url, headers: head.headers, body })
+    }
+
+    /// Notes a request and answers it. The body is missing only if `needs_body` is false and the
+    /// recorded attempt discarded it.
+    pub(super) fn exchange(
+        method: &str,
+        url: &str,
+        headers: &[(String, String)],
+        body: &[u8],
+        needs_body: bool,
+    ) -> Answer<(Head, Option<Vec<u8>>)> {
+        let answer = with(|harness, run| {
             run.requests.push(Request {
                 method: method.into(),
                 url: url.into(),
                 headers: headers.into(),
                 body: body.into(),
+            });
+            if let Some(recording) = &mut harness.recording {
+                return recording.answer_http(method, url, needs_body);
+            }
+            harness.scripted("http", |asks| *asks == [method, url]).unwrap_or_else(|| {
+                panic!("no answer is scripted for {method} {url}; add one with `Harness::http`")
             })
-        });
+        })?;
         let Answered { status, url, headers, body } =
-            answer("http", json!({ "method": method, "url": url }), |harness| {
-                let found = harness.scripted("http", |asks| *asks == [method, url]);
-                found.unwrap_or_else(|| {
-                    panic!("no answer is scripted for {method} {url}; add one with `Harness::http`")
-                })
-            })?;
-        let body = match body {
-            _ if options.contains(r#""discard_body":true"#) => Vec::new(),
-            Body::Text(text) => text.into(),
+            serde_json::from_value(answer).expect("the answer has the call's shape");
+        let body = body.map(|body| match body {
+            Body::Text(text) => text.into_bytes(),
             Body::Bytes(bytes) => bytes,
             Body::Encoded { base64 } => {
                 BASE64_STANDARD.decode(base64).expect("a recorded body is base64")
             }
-        };
-        Ok(Response { status, url, headers, body })
+        });
+        Ok((Head { status, url, headers }, body))
     }
 
     pub fn decode(content_type: &str, body: &[u8]) -> Answer<String> {
@@ -194,11 +219,12 @@ pub mod transfers {
 
     use super::*;
     pub use crate::bindings::jobwick::plugin::transfers::{Event, Head};
+    use crate::testing::recording::body_was_discarded;
 
     #[derive(Default)]
     pub(in crate::testing) struct Transfers {
-        /// By id: the body that is not read yet.
-        bodies: Vec<Vec<u8>>,
+        /// By id: the body that is not read yet, or why the recording does not have it.
+        bodies: Vec<Result<Vec<u8>, String>>,
         events: VecDeque<(u32, Event)>,
     }
 
@@ -207,13 +233,12 @@ pub mod transfers {
         url: &str,
         headers: &[(String, String)],
         body: Option<&[u8]>,
-        options: &str,
+        _options: &str,
     ) -> u32 {
-        let (event, body) = match http::send(method, url, headers, body.unwrap_or(&[]), options) {
-            Ok(http::Response { status, url, headers, body }) => {
-                (Event::Head(Head { status, url, headers }), body)
-            }
-            Err(failure) => (Event::Failed(failure), Vec::new()),
+        // Only a later `read` shows that the handler wants the response's body.
+        let (event, body) = match http::exchange(method, url, headers, body.unwrap_or(&[]), false) {
+            Ok((head, body)) => (Event::Head(head), body.ok_or(body_was_discarded(method, url))),
+            Err(failure) => (Event::Failed(failure), Ok(Vec::new())),
         };
         with(|Harness { transfers, .. }, _| {
             let id = transfers.bodies.len() as u32;
@@ -225,7 +250,10 @@ pub mod transfers {
 
     pub fn read(id: u32) {
         with(|Harness { transfers, .. }, _| {
-            let body = std::mem::take(&mut transfers.bodies[id as usize]);
+            let body = match &mut transfers.bodies[id as usize] {
+                Ok(unread) => std::mem::take(unread),
+                Err(why) => panic!("{why}"),
+            };
             let event = if body.is_empty() { Event::End } else { Event::Piece(body) };
             transfers.events.push_back((id, event));
         });

@@ -21,6 +21,8 @@
 mod held;
 pub(crate) mod host;
 mod recording;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -84,6 +86,8 @@ pub struct Run {
     pub outcome: Outcome,
     /// Its log.
     pub logs: Vec<(Level, String)>,
+    /// The `done` and `total` of each call of [`Context::progress`] that the runner would accept.
+    pub progress: Vec<(f64, f64)>,
     /// Its HTTP requests.
     pub requests: Vec<Request>,
     /// Its SQL, with `BEGIN`, `COMMIT` and `ROLLBACK`.

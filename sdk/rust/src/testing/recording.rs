@@ -70,6 +70,23 @@ fn same(recorded: &Value, made: &Value) -> bool {
         && recorded.iter().zip(&made).all(|(old, new)| old == new || old.contains("JOBWICKMASKED"))
 }
 
+/// Whether the recorded `old` is a `call` with the fields of `request`.
+fn fits(old: &Value, call: &str, request: &Value) -> bool {
+    let mut fields = request.as_object().into_iter().flatten();
+    old["call"] == call && fields.all(|(field, made)| same(&old["request"][field], made))
+}
+
+/// Whether a recorded HTTP call left its response's body unread. `send` asks the host to discard
+/// it. `send_all` and `download` stop after the head, which is then the call's last event.
+fn discarded_body(old: &Value) -> bool {
+    let last_event = old["events"].as_array().and_then(|events| events.last());
+    old["request"]["discard_body"] == true || last_event.is_some_and(|event| event[1] == "head")
+}
+
+pub(super) fn body_was_discarded(method: &str, url: &str) -> String {
+    format!("the handler now wants the body of {method} {url}, which the recorded call discarded")
+}
+
 impl Recording {
     pub fn next_time(&mut self) -> Option<Duration> {
         self.times.pop_front().map(Duration::from_millis)
@@ -77,17 +94,42 @@ impl Recording {
 
     /// `request` has the fields that tell one call of its kind from another.
     pub fn answer(&mut self, call: &str, request: &Value) -> Result<Value, Failure> {
-        let fits = |old: &Value| {
-            old["call"] == call
-                && request
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .all(|(field, made)| same(&old["request"][field], made))
-        };
-        let Some(index) = self.calls.iter().position(fits) else {
+        let index = self.find(call, request);
+        self.take(index, call, request)
+    }
+
+    /// A request is known by its method and URL. If the recorded call discarded the response's
+    /// body, the answer's `body` is null, and it cannot serve a request that `needs_body`.
+    pub fn answer_http(
+        &mut self,
+        method: &str,
+        url: &str,
+        needs_body: bool,
+    ) -> Result<Value, Failure> {
+        let request = json!({ "method": method, "url": url });
+        let mut index = self.find("http", &request);
+        if needs_body {
+            let has_body = |old: &Value| fits(old, "http", &request) && !discarded_body(old);
+            let found = self.calls.iter().position(has_body);
+            index = found.unwrap_or_else(|| panic!("{}", body_was_discarded(method, url)));
+        }
+        let is_discarded = discarded_body(&self.calls[index]);
+        let mut response = self.take(index, "http", &request)?;
+        if is_discarded {
+            response["body"] = Value::Null;
+        }
+        Ok(response)
+    }
+
+    /// The place of the first unused call that fits.
+    fn find(&self, call: &str, request: &Value) -> usize {
+        self.calls.iter().position(|old| fits(old, call, request)).unwrap_or_else(|| {
             panic!("the handler went past the recording, and would call {call} {request}")
-        };
+        })
+    }
+
+    /// Uses up the call at `index`, and gives its answer.
+    fn take(&mut self, index: usize, call: &str, request: &Value) -> Result<Value, Failure> {
         let mut answer = self.calls.remove(index)["answer"].take();
         assert!(
             !answer.is_null(),

@@ -17,7 +17,7 @@ import pytest
 import requests
 from act import act
 from jobwick import Context
-from jobwick.testing import Harness
+from jobwick.testing import Harness, replay
 
 CASES = json.loads(Path("harness-cases.json").read_bytes())["cases"]
 SITE = "https://site.test"
@@ -110,3 +110,74 @@ def test_text_follows_the_charset() -> None:
     page = b'<meta charset="ISO-8859-1">\x80'
     harness = Harness().http("GET", SITE, body=page, headers={"content-type": "text/html"})
     assert harness.run(read).result.endswith("€")
+
+
+def test_progress_takes_ints_and_floats() -> None:
+    def report(cx: Context, _: None) -> None:
+        cx.progress(0.5, 10)
+        cx.progress(3, 10)
+
+    assert Harness().run(report).progress == [(0.5, 10), (3, 10)]
+
+
+@pytest.mark.parametrize(
+    ("done", "total", "message"),
+    [
+        ("3", 10, "TypeError: progress: `done` must be an int or a float, not str"),
+        (3, True, "TypeError: progress: `total` must be an int or a float, not bool"),
+        (-1, 10, "ValueError: progress: `done` must be finite and at least 0, not -1"),
+        (float("nan"), 10, "ValueError: progress: `done` must be finite"),
+        (3, float("inf"), "ValueError: progress: `total` must be finite"),
+        (3, 10**400, "ValueError: progress: `total` must be finite"),
+    ],
+)
+def test_progress_refuses_what_is_no_amount(done: float, total: float, message: str) -> None:
+    def report(cx: Context, _: None) -> None:
+        cx.progress(done, total)
+
+    run = Harness().run(report)
+    assert run.message.startswith(message)
+    assert run.progress == []
+
+
+def recorded_gets(folder: Path, *bodies: str) -> Path:
+    """Writes a recording with a GET of the site for each of `bodies`: `kept` or `discarded`."""
+    head = {"status": 200, "url": f"{SITE}/a", "headers": []}
+    calls = [
+        {
+            "call": "http",
+            "request": {"method": "GET", "url": f"{SITE}/a", "discard_body": body == "discarded"},
+            "answer": {"ok": {**head, "body": "hello" if body == "kept" else ""}},
+            "took_ms": 1,
+        }
+        for body in bodies
+    ]
+    settings = {"attempts": 1, "vars": {}}
+    recording = {"v": 1, "attempt": 1, "settings": settings, "seed": "00" * 32, "times": []}
+    job = {"id": "1", "job": "test", "payload": {}}
+    file = folder / "gets.json"
+    file.write_text(json.dumps({"job": job, "recording": {**recording, "calls": calls}}))
+    return file
+
+
+@pytest.mark.parametrize("body", ["kept", "discarded"])
+def test_a_replay_allows_a_new_timeout_and_a_body_that_is_now_discarded(
+    tmp_path: Path, body: str
+) -> None:
+    def ping(cx: Context, _: None) -> str:
+        return cx.http.get(f"{SITE}/a", timeout=5, discard_body=True).text
+
+    assert replay(ping, recorded_gets(tmp_path, body)).result == ""
+
+
+def test_a_replay_gives_a_body_only_from_a_call_that_kept_it(tmp_path: Path) -> None:
+    def via_context(cx: Context, _: None) -> str:
+        return cx.http.get(f"{SITE}/a").text
+
+    def via_requests(cx: Context, _: None) -> object:
+        return requests.get(f"{SITE}/a").text
+
+    for read in (via_context, via_requests):
+        assert replay(read, recorded_gets(tmp_path, "discarded", "kept")).result == "hello"
+        with pytest.raises(AssertionError, match=f"{SITE}/a, which the recorded call discarded"):
+            replay(read, recorded_gets(tmp_path, "discarded"))
