@@ -70,6 +70,11 @@ impl Job<'_> {
         self
     }
 
+    /// Gives the job an id of your own, by which to find it. It does not keep a second job from being sent.
+    pub fn id(self, id: &str) -> Self {
+        self.with(|job| job.name(id.into()))
+    }
+
     /// Runs the job no sooner than `delay` from now.
     pub fn delay(self, delay: Duration) -> Self {
         let due = self.engine.now() + delay;

@@ -8,6 +8,8 @@ mod client;
 pub use client::{Client, Job};
 
 #[doc(hidden)]
+pub mod admin;
+#[doc(hidden)]
 pub mod app;
 mod author;
 #[doc(hidden)]

@@ -86,6 +86,23 @@ pub const CLIENTS: usize = 1024;
 /// Log lines that wait for a slow reader.
 pub const LOG_BACKLOG: usize = 16_384;
 
+/// History keeps this much of a payload, and a worker's heartbeat less.
+pub const HISTORY_PAYLOAD: usize = 16 * KIB;
+pub const RUNNING_PAYLOAD: usize = 2 * KIB;
+/// History keeps a run's last attempts, and this much of their logs.
+pub const HISTORY_ATTEMPTS: usize = 25;
+pub const HISTORY_LOGS: usize = 64 * KIB;
+/// A job's record names this many of the jobs that it enqueued.
+pub const HISTORY_CHILDREN: usize = 100;
+pub const CANCEL_ORDERS: usize = 10_000;
+/// Jobs in one page of a list, and ids in one command.
+pub const PAGE: usize = 1000;
+pub const LONG_POLL: Duration = Duration::from_secs(60);
+pub const LONG_POLLS: usize = 512;
+/// A filter as JSON, which a standing order keeps.
+pub const FILTER: usize = 16 * KIB;
+
+pub const ACTIONS_KEPT: Duration = DAY.saturating_mul(7);
 pub const RECORDINGS_KEPT: Duration = DAY.saturating_mul(14);
 pub const STEPS_KEPT: Duration = DAY.saturating_mul(30);
 /// From a batch's completion.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Span, Timestamp, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use utoipa::openapi::{KnownFormat, ObjectBuilder, SchemaFormat, Type};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_mins(1);
@@ -36,6 +37,11 @@ impl Time {
     /// Text that sorts as the times do, for store keys.
     pub fn sortable(self) -> String {
         format!("{:015}", self.0)
+    }
+
+    /// Reads a time, or an age such as `2h`.
+    pub fn parse_moment(text: &str, now: Self) -> Result<Self, String> {
+        text.parse().map(|age: Period| now - age.0).or_else(|_| Self::parse_local(text))
     }
 
     /// Reads a time with an offset or a zone; one with neither is in this machine's zone.
@@ -104,6 +110,15 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
+impl utoipa::PartialSchema for Time {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        let format = SchemaFormat::KnownFormat(KnownFormat::DateTime);
+        ObjectBuilder::new().schema_type(Type::String).format(Some(format)).into()
+    }
+}
+
+impl utoipa::ToSchema for Time {}
+
 /// A duration that reads and prints as `90s`, `1h 30m` or `5d`. A bare number is seconds.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(pub Duration);
@@ -136,6 +151,15 @@ impl std::str::FromStr for Period {
         })
     }
 }
+
+impl utoipa::PartialSchema for Period {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        let text = ObjectBuilder::new().schema_type(Type::String);
+        text.pattern(Some("^[0-9]{1,5}(ms|s|m|h|d)$")).examples(["30s"]).into()
+    }
+}
+
+impl utoipa::ToSchema for Period {}
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

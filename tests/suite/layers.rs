@@ -22,7 +22,7 @@ fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
 }
 
 /// Each part may import only those before it.
-const ENGINE_LAYERS: [&str; 16] = [
+const ENGINE_LAYERS: [&str; 17] = [
     "records",
     "ports",
     "send",
@@ -36,6 +36,7 @@ const ENGINE_LAYERS: [&str; 16] = [
     "plugin_store",
     "endings",
     "failed",
+    "jobs",
     "delivery",
     "status",
     "tick",

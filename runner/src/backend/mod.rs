@@ -1,16 +1,18 @@
 //! The two traits that carry all state, and their adapters. A feature adds no method here.
 
 pub mod aws;
+mod browse;
 mod fair;
 mod queue;
 pub mod sqlite;
 mod store;
 
+pub use browse::{Browse, Browsed, Peeked};
 pub use fair::FairGroup;
 pub use queue::{CallLimits, Delivery, Outgoing, Queue, QueueState, Settlement};
 pub use store::{
-    COMMIT_BYTES, COMMIT_WRITES, Commit, Condition, Counts, Key, Op, Range, Record, Store, Version,
-    Write,
+    COMMIT_BYTES, COMMIT_WRITES, Commit, Condition, Counts, EXPENDABLE, Key, Op, Range, Record,
+    Store, Version, Write,
 };
 
 /// A queue or table that has not been created.

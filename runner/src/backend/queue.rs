@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::FairGroup;
+use super::{Browse, FairGroup};
 use crate::time::Time;
 
 #[derive(Debug, Clone)]
@@ -114,5 +114,10 @@ pub trait Queue: Send + Sync + 'static {
     /// The queues that hold messages, whether or not the config has them. SQS cannot tell.
     async fn in_use(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// `None` if a message can only be seen by receiving it, as on SQS.
+    fn browser(&self) -> Option<&dyn Browse> {
+        None
     }
 }

@@ -13,6 +13,10 @@ use crate::time::Time;
 pub const COMMIT_WRITES: usize = 64;
 pub const COMMIT_BYTES: usize = 3 * MIB + MIB / 2;
 
+/// A store that runs short of room may drop the records of partitions that start with this, those
+/// with the lowest sort keys first.
+pub const EXPENDABLE: &str = "history/";
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub partition: String,
@@ -85,6 +89,10 @@ pub struct Write {
 }
 
 impl Write {
+    pub fn put(key: Key, value: Vec<u8>) -> Self {
+        Self { key, op: Op::Put { value, expires: None }, condition: Condition::Any }
+    }
+
     pub fn delete(key: Key) -> Self {
         Self { key, op: Op::Delete, condition: Condition::Any }
     }
@@ -170,4 +178,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Applies all writes or none. After an `Err`, either may have happened.
     async fn commit(&self, writes: Vec<Write>) -> Result<Commit>;
+
+    /// The same, but a power cut may undo it, unless a later write to the backend has returned.
+    async fn commit_unsynced(&self, writes: Vec<Write>) -> Result<Commit> {
+        self.commit(writes).await
+    }
 }

@@ -35,7 +35,7 @@ pub(super) fn message(alert: &Alert) -> Value {
             .iter()
             .map(|(label, text)| block("section", &format!("{label}: {text}"), SECTION)),
     );
-    if let Some(link) = &alert.link {
+    if let Some(link) = &alert.full_link() {
         blocks.pop();
         blocks.push(json!({ "type": "section", "text": { "type": "mrkdwn", "text": format!("<{}|Open the dashboard>", escaped(link, SECTION - 30)) } }));
     }

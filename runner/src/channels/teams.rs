@@ -17,8 +17,8 @@ pub(super) fn message(alert: &Alert) -> Value {
         line(vec![run(&format!("{label}: "), "Bolder"), run(text, "Default")])
     }));
     let actions: Vec<_> = alert
-        .link
-        .iter()
+        .full_link()
+        .into_iter()
         .map(|url| json!({ "type": "Action.OpenUrl", "title": "Open the dashboard", "url": url }))
         .collect();
     json!({

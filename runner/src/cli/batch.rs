@@ -4,21 +4,20 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use regex::Regex;
-use serde::Serialize;
 use serde_json::json;
 
 use super::output::{ExportFormat, Table, json_line, note, progress};
 use super::{Context, usage};
-use crate::engine::{Ending, Engine, MemberResult, Tally};
-use crate::job::{Fault, Json};
+use crate::admin::{Admin, Member, Paging};
+use crate::engine::{Ending, MemberResult, Tally};
 use crate::table::{Fidelity, Sheet, member_cells};
-use crate::time::{SECOND, Time};
+use crate::time::SECOND;
 
 /// Follow, export or cancel batches
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  jobwick batch show redirects --watch")]
 pub enum Command {
-    /// List the batches. One is kept for 30 days after it has ended
+    /// List the batches, the newest first. One is kept for 30 days after it has ended
     #[command(after_help = "Example:\n  jobwick batch list")]
     List,
     /// Show a batch's counts
@@ -102,32 +101,6 @@ impl Test {
     }
 }
 
-#[derive(Serialize)]
-struct Shown {
-    name: String,
-    state: &'static str,
-    #[serde(flatten)]
-    jobs: Tally,
-    rows: Tally,
-    then: Option<String>,
-    created: Time,
-    completed: Option<Time>,
-}
-
-async fn shown(engine: &Engine, name: &str) -> Result<Shown> {
-    let (batch, (jobs, rows)) =
-        (engine.batches.get(name).await?, engine.batches.tally(name).await?);
-    Ok(Shown {
-        state: batch.phase(),
-        name: batch.name,
-        jobs,
-        rows,
-        then: batch.then,
-        created: batch.created,
-        completed: batch.completed,
-    })
-}
-
 fn reconciled(Tally { total, succeeded, failed, cancelled, pending }: Tally) -> String {
     format!(
         "{total} rows in = {succeeded} succeeded + {failed} failed + {cancelled} cancelled + {pending} pending"
@@ -135,71 +108,75 @@ fn reconciled(Tally { total, succeeded, failed, cancelled, pending }: Tally) -> 
 }
 
 pub async fn run(cx: &Context, command: Command) -> Result<()> {
-    let engine = cx.engine().await?;
+    let admin = cx.admin().await?;
     match command {
-        Command::List => list(cx, &engine).await,
-        Command::Show { name, watch } => show(cx, &engine, &name, watch).await,
+        Command::List => list(cx, &admin).await,
+        Command::Show { name, watch } => show(cx, &admin, &name, watch).await,
         Command::Results { name, tests, state, format } => {
-            results(&engine, &name, &tests, state, cx.json || format == ExportFormat::Jsonl).await
+            results(&admin, &name, &tests, state, cx.json || format == ExportFormat::Jsonl).await
         }
         Command::Cancel { name } => {
-            engine.endings.cancel_batch(&name).await?;
+            admin.cancel_batch(&name).await?;
             cx.answer(
                 &json!({ "cancelled": name }),
                 format_args!("cancelled {name}; workers count its members as they come to them"),
             )
         }
         Command::Forget { name } => {
-            engine.batches.forget(&name).await?;
+            admin.forget_batch(&name).await?;
             cx.answer(&json!({ "forgotten": name }), format_args!("removed {name}"))
         }
     }
 }
 
-async fn list(cx: &Context, engine: &Engine) -> Result<()> {
-    let (mut batches, mut table) = (
-        engine.batches.list(None),
-        Table::new(&[
-            "NAME",
-            "STATE",
-            "JOBS",
-            "SUCCEEDED",
-            "FAILED",
-            "CANCELLED",
-            "PENDING",
-            "CREATED",
-        ]),
-    );
-    while let Some(batch) = batches.next().await? {
-        let shown = shown(engine, &batch.name).await?;
-        let Tally { total, succeeded, failed, cancelled, pending } = shown.jobs;
-        if cx.json {
-            json_line(&shown)?
-        } else {
-            table.row(&[
-                &shown.name,
-                &shown.state,
-                &total,
-                &succeeded,
-                &failed,
-                &cancelled,
-                &pending,
-                &shown.created,
-            ])?
+async fn list(cx: &Context, admin: &Admin) -> Result<()> {
+    let mut table = Table::new(&[
+        "NAME",
+        "STATE",
+        "JOBS",
+        "SUCCEEDED",
+        "FAILED",
+        "CANCELLED",
+        "PENDING",
+        "CREATED",
+    ]);
+    let mut paging = Paging { limit: Some(crate::limits::PAGE), cursor: None };
+    loop {
+        let page = admin.batches(&paging).await?;
+        for batch in &page.items {
+            let Tally { total, succeeded, failed, cancelled, pending } = batch.jobs;
+            if cx.json {
+                json_line(batch)?;
+            } else {
+                table.row(&[
+                    &batch.name,
+                    &batch.state,
+                    &total,
+                    &succeeded,
+                    &failed,
+                    &cancelled,
+                    &pending,
+                    &batch.created,
+                ])?;
+            }
+        }
+        paging.cursor = page.next;
+        if paging.cursor.is_none() {
+            break;
         }
     }
     if cx.json { Ok(()) } else { table.finish("No batches.") }
 }
 
-async fn show(cx: &Context, engine: &Engine, name: &str, watch: bool) -> Result<()> {
-    let mut batch = shown(engine, name).await?;
+async fn show(cx: &Context, admin: &Admin, name: &str, watch: bool) -> Result<()> {
+    let mut batch = admin.batch(name).await?;
     if watch {
         let bar =
             progress(batch.rows.total, "rows").with_position(batch.rows.total - batch.rows.pending);
         bar.reset_eta();
         while batch.completed.is_none() {
             tokio::time::sleep(SECOND / 2).await;
-            batch = shown(engine, name).await?;
+            batch = admin.batch(name).await?;
             bar.set_length(batch.rows.total);
             bar.set_message(format!("({} failed)", batch.rows.failed));
             bar.set_position(batch.rows.total - batch.rows.pending);
@@ -215,26 +192,18 @@ async fn show(cx: &Context, engine: &Engine, name: &str, watch: bool) -> Result<
 }
 
 async fn results(
-    engine: &Engine,
+    admin: &Admin,
     name: &str,
     tests: &[Test],
     wanted: Option<Ending>,
     as_json: bool,
 ) -> Result<()> {
-    #[derive(Serialize)]
-    struct Line<'a> {
-        id: &'a str,
-        state: Ending,
-        payload: &'a Json,
-        result: &'a Option<Json>,
-        error: &'a Option<Fault>,
-    }
-    engine.batches.get(name).await?;
+    admin.batch(name).await?;
     let (mut members, mut sheet) =
-        (engine.batches.results(name), Sheet::new(&["id", "state"], Fidelity::ToRead)?);
+        (admin.engine.batches.results(name), Sheet::new(&["id", "state"], Fidelity::ToRead)?);
     let (mut seen, mut any_result) = (vec![false; tests.len()], false);
     while let some @ [_, ..] = &members.next().await?[..] {
-        for member @ MemberResult { id, state, payload, result, error, .. } in some {
+        for member @ MemberResult { state, result, .. } in some {
             let cells = member_cells(member);
             let found: Vec<_> = tests.iter().map(|test| test.find(&cells)).collect();
             seen.iter_mut().zip(&found).for_each(|(seen, found)| *seen |= found.is_some());
@@ -243,7 +212,7 @@ async fn results(
                 && tests.iter().zip(&found).all(|(test, found)| test.holds(found.as_deref()))
             {
                 if as_json {
-                    json_line(&Line { id, state: *state, payload, result, error })?
+                    json_line(&Member::from(member.clone()))?
                 } else {
                     sheet.add(cells)?
                 }
@@ -260,6 +229,6 @@ async fn results(
     if !as_json {
         sheet.write(std::io::stdout().lock())?;
     }
-    note(reconciled(engine.batches.tally(name).await?.1));
+    note(reconciled(admin.engine.batches.tally(name).await?.1));
     Ok(())
 }

@@ -9,6 +9,7 @@ mod dashboard;
 mod deploy;
 mod dev;
 mod failed;
+mod jobs;
 mod notify;
 mod output;
 mod pause;
@@ -18,6 +19,7 @@ mod send;
 mod send_file;
 mod status;
 mod work;
+mod workers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,10 +28,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::admin::{self, Admin};
 use crate::app::{Project, Secrets};
 use crate::config::ConfigError;
 use crate::engine::Engine;
 use crate::logging::{self, LogFormat};
+use crate::time::{Clock, SystemClock, Time};
 use output::Reported;
 
 /// Runs background jobs as sandboxed WebAssembly plugins, on an embedded queue or on SQS
@@ -85,13 +89,18 @@ enum Command {
     /// Show the queues, failures, pauses, open breakers and schedules
     #[command(after_help = "Example:\n  jobwick status --json")]
     Status,
+    /// Show the workers that are alive, and what each runs
+    #[command(after_help = "Example:\n  jobwick workers --json")]
+    Workers,
+    #[command(subcommand)]
+    Jobs(Box<jobs::Command>),
     #[command(subcommand)]
     Failed(Box<failed::Command>),
     #[command(subcommand)]
     Batch(batch::Command),
     #[command(subcommand)]
     Scheduled(scheduled::Command),
-    /// Stop a job type or a queue from starting jobs, at no cost in attempts
+    /// Stop a job type, a queue or a schedule from starting jobs, at no cost in attempts
     #[command(after_help = "Example:\n  jobwick pause send-mail\n  jobwick pause --queue default")]
     Pause(pause::Target),
     Resume(pause::Resume),
@@ -125,6 +134,15 @@ impl Context {
     async fn engine(&self) -> Result<Arc<Engine>> {
         self.project(Secrets::Optional).await?.engine(Default::default())
     }
+
+    async fn admin(&self) -> Result<Admin> {
+        self.engine().await.map(Admin::new)
+    }
+}
+
+/// Reads a time, or an age such as `2h`.
+fn moment(text: &str) -> Result<Time, String> {
+    Time::parse_moment(text, SystemClock.now())
 }
 
 fn usage(message: impl std::fmt::Display) -> anyhow::Error {
@@ -144,6 +162,8 @@ async fn dispatch(Cli { context: cx, command }: Cli) -> Result<()> {
         Command::Send(args) => send::run(&cx, *args).await,
         Command::Work(args) => work::run(&cx, args).await,
         Command::Status => status::run(&cx).await,
+        Command::Workers => workers::run(&cx).await,
+        Command::Jobs(command) => jobs::run(&cx, *command).await,
         Command::Failed(command) => failed::run(&cx, *command).await,
         Command::Batch(command) => batch::run(&cx, command).await,
         Command::Scheduled(command) => scheduled::run(&cx, command).await,
@@ -200,5 +220,9 @@ pub fn main() -> ExitCode {
     if !error.is::<Reported>() {
         output::note(format_args!("error: {error:#}"));
     }
-    ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+    let is_misuse = matches!(
+        error.downcast_ref(),
+        Some(admin::Error::Invalid(_) | admin::Error::UnknownName(_))
+    );
+    ExitCode::from(if is_misuse || error.is::<ConfigError>() { 2 } else { 1 })
 }

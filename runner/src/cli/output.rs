@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::{Context, usage};
+use crate::engine::AttemptRecord;
 use crate::limits::shorten;
 use crate::terminal::{plain, plain_lines};
 
@@ -60,6 +61,23 @@ impl Context {
     pub(super) fn answer(&self, value: &impl Serialize, text: impl Display) -> Result<()> {
         if self.json { json_line(value) } else { say(text) }
     }
+}
+
+/// Later lines of a text are indented, so that they cannot pass for ours.
+pub fn indented(text: impl Display) -> String {
+    text.to_string().replace('\n', "\n      ")
+}
+
+pub fn say_attempt(record: &AttemptRecord) -> Result<()> {
+    let AttemptRecord { attempt, at, error, fuel, memory, millis, plugin, logs, .. } = record;
+    let (memory, plugin) = (crate::limits::bytes(*memory), plugin.get(..12).unwrap_or(plugin));
+    say(format_args!(
+        "\nAttempt {attempt} at {at}: {millis:.1} ms, {fuel} fuel, {memory}, plugin {plugin}"
+    ))?;
+    for line in logs {
+        say(format_args!("  log {}: {}", line.level, indented(&line.message)))?;
+    }
+    say(format_args!("  {}", error.as_ref().map_or("succeeded".into(), indented)))
 }
 
 pub fn count(count: u64, noun: &str) -> String {
@@ -131,7 +149,7 @@ pub fn confirm(question: &str) -> Result<()> {
     );
     ensure!(
         dialoguer::Confirm::new().with_prompt(question).default(false).interact()?,
-        "nothing was removed"
+        "nothing was changed"
     );
     Ok(())
 }

@@ -4,12 +4,14 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Context;
 use super::output::{Table, json_line};
+use super::{Context, pause};
+use crate::engine::Pausable;
 use crate::job::Json;
+use crate::limits;
 use crate::time::{Period, Time};
 
-/// List or cancel delayed jobs
+/// List or cancel delayed jobs, and fire or pause schedules
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  jobwick scheduled list")]
 pub enum Command {
@@ -29,6 +31,15 @@ pub enum Command {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
+    /// Fire a schedule now, with its payload, and print the job's id
+    #[command(after_help = "Example:\n  jobwick scheduled run nightly-totals")]
+    Run { name: String },
+    /// Skip a schedule's firings until it is resumed
+    #[command(after_help = "Example:\n  jobwick scheduled pause nightly-totals")]
+    Pause { name: String },
+    /// End a schedule's pause. It does not catch up
+    #[command(after_help = "Example:\n  jobwick scheduled resume nightly-totals")]
+    Resume { name: String },
 }
 
 #[derive(Serialize)]
@@ -41,52 +52,62 @@ struct Listed<'a> {
 }
 
 pub async fn run(cx: &Context, command: Command) -> Result<()> {
-    let engine = cx.engine().await?;
-    let (wanted, mut left) = match command {
-        Command::List { job, limit } => (job, limit.unwrap_or(u64::MAX)),
+    match command {
+        Command::List { job, limit } => list(cx, job, limit.unwrap_or(u64::MAX)).await,
         Command::Cancel { ids } => {
+            let admin = cx.admin().await?;
             for id in ids {
-                engine.endings.cancel_scheduled(&id).await?;
+                admin.cancel_scheduled(&id).await?;
                 cx.answer(&json!({ "cancelled": id }), format_args!("cancelled {id}"))?;
             }
-            return Ok(());
+            Ok(())
         }
-    };
-    let (mut listings, mut table) =
-        (engine.scheduled.list(None), Table::new(&["ID", "JOB", "DUE", "IN", "PAYLOAD"]));
-    while left > 0
-        && let Some(listing) = listings.next().await?
-    {
-        let (job, due) = (&listing.job, listing.due());
-        if listing.cancelled || wanted.as_ref().is_some_and(|wanted| *wanted != job.job) {
-            continue;
+        Command::Run { name } => {
+            let sent = cx.admin().await?.run_schedule(&name).await?;
+            cx.answer(&sent, &sent.id)
         }
-        left -= 1;
-        if cx.json {
-            json_line(&Listed {
-                id: &job.id,
-                job: &job.job,
-                due,
-                attempts: job.state.attempts,
-                payload: &job.payload,
-            })?;
-        } else {
-            table.row(&[
-                &job.id,
-                &job.job,
-                &due,
-                &Period::rounded(due - engine.now()),
-                &job.payload,
-            ])?;
+        Command::Pause { name } => pause::pause_named(cx, Pausable::Schedule(name)).await,
+        Command::Resume { name } => pause::resume_named(cx, Pausable::Schedule(name)).await,
+    }
+}
+
+async fn list(cx: &Context, wanted: Option<String>, mut left: u64) -> Result<()> {
+    let engine = cx.engine().await?;
+    let mut table = Table::new(&["ID", "JOB", "DUE", "IN", "PAYLOAD"]);
+    for mut listings in engine.scheduled.lists() {
+        while left > 0
+            && let Some(listing) = listings.next().await?
+        {
+            let (job, due) = (&listing.job, listing.due());
+            let is_short_retry =
+                listing.retry.as_ref().is_some_and(|retry| due - retry.at <= limits::QUEUE_DELAY);
+            if listing.cancelled
+                || is_short_retry
+                || wanted.as_ref().is_some_and(|wanted| *wanted != job.job)
+            {
+                continue;
+            }
+            left -= 1;
+            if cx.json {
+                let attempts = job.state.attempts;
+                json_line(&Listed {
+                    id: &job.id,
+                    job: &job.job,
+                    due,
+                    attempts,
+                    payload: &job.payload,
+                })?;
+            } else {
+                table.row(&[
+                    &job.id,
+                    &job.job,
+                    &due,
+                    &Period::rounded(due - engine.now()),
+                    &job.payload,
+                ])?;
+            }
         }
     }
-    if cx.json {
-        Ok(())
-    } else {
-        table.finish(if wanted.is_some() {
-            "No delayed job has that type."
-        } else {
-            "No delayed jobs."
-        })
-    }
+    let none = if wanted.is_some() { "No delayed job has that type." } else { "No delayed jobs." };
+    if cx.json { Ok(()) } else { table.finish(none) }
 }

@@ -2,22 +2,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
 use futures::future::join_all;
-use serde_json::json;
 
-use super::output::note;
+use super::jobs::print_job;
+use super::output::{Reported, note};
 use super::{Context, send_file, usage};
+use crate::admin::{self, Admin, SendRequest};
 use crate::app::Secrets;
 use crate::backend::Missing;
 use crate::config::Channel;
-use crate::engine::{Accepted, Alert, Engine, Event, NewJob};
+use crate::engine::{Alert, Engine, Event, NewJob};
 use crate::files;
 use crate::input::Dialect;
-use crate::job::{Envelope, Json, Step, empty_payload, parse_json};
+use crate::job::{Envelope, Json, State, empty_payload, parse_json};
 use crate::limits;
-use crate::time::{Period, SystemClock, Time};
+use crate::time::{Period, SECOND, SystemClock, Time};
 
 /// Enqueue a job, or one for each row of a file
 #[derive(clap::Args)]
@@ -30,6 +32,15 @@ pub struct Args {
     /// JSON, or - for standard input [default: {}]
     #[arg(conflicts_with = "from", allow_negative_numbers = true)]
     payload: Option<String>,
+    /// Give it this id, by which to find it. Unlike --unique, that stops no second job
+    #[arg(long, conflicts_with = "from")]
+    id: Option<String>,
+    /// Wait for its end and show it. Exit with 1 unless it has succeeded
+    #[arg(long, conflicts_with_all = ["from", "dry_run"])]
+    wait: bool,
+    /// Stop waiting after this long, and show it as it is. The job goes on
+    #[arg(long, requires = "wait", value_name = "DURATION")]
+    timeout: Option<Period>,
     /// Run it no sooner than this from now, such as 90s or 5d
     #[arg(long, value_name = "DURATION")]
     delay: Option<Period>,
@@ -89,20 +100,19 @@ pub fn read_payload(argument: Option<&str>) -> Result<Json> {
 impl Args {
     /// A job with every option, and no payload yet.
     fn template(&self, now: Time) -> Envelope {
-        let mut job = Envelope {
+        let request = SendRequest {
+            id: self.id.clone(),
+            delay: self.delay,
+            at: self.at,
             expire: self.expire,
             unique: self.unique.clone(),
             unique_for: self.unique_for,
             group: self.group.clone(),
-            chain: self.chain.iter().map(|job| Step { job: job.clone(), payload: None }).collect(),
+            chain: self.chain.clone(),
             traceparent: self.traceparent.clone().filter(|trace| !trace.is_empty()),
-            ..Envelope::new(&self.job, empty_payload(), now)
+            ..SendRequest::new(&self.job, empty_payload())
         };
-        self.at
-            .or(self.delay.map(|delay| now + delay.0))
-            .into_iter()
-            .for_each(|due| job.schedule(due));
-        job
+        request.into_envelope(now)
     }
 }
 
@@ -114,20 +124,71 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         return send_file::run(cx, &engine, &args, template).await;
     }
 
+    ensure!(
+        !args.wait || engine.config().history_of(&args.job).is_some(),
+        usage(format!("--wait reads the job's history, and {} has history = false", args.job))
+    );
     let payload = read_payload(args.payload.as_deref())?;
     let job = engine.producer.check(Envelope { payload, ..template }).await?;
     if args.dry_run {
         return cx.answer(&job.payload, &job.payload);
     }
-    let id = job.id.clone();
-    match engine.producer.send(job).await {
-        Ok(Accepted::Duplicate(holder)) if holder != id => {
-            note("not sent: this job holds the unique key");
-            cx.answer(&json!({ "id": holder, "duplicate": true }), holder)
+    let (admin, accepted) = (Admin::new(engine.clone()), job.accepted());
+    let sent = match admin.send_checked(job).await {
+        Err(admin::Error::Unavailable(error)) => {
+            return Err(give_up(cx, &engine, &args.job, "the job was not sent".into(), error).await);
         }
-        Ok(_) => cx.answer(&json!({ "id": id, "duplicate": false }), id),
-        Err(error) => {
-            Err(give_up(cx, &engine, &args.job, "the job was not sent".into(), error).await)
+        sent => sent?,
+    };
+    if sent.duplicate {
+        note("not sent: this job holds the unique key");
+    }
+    if !args.wait {
+        return cx.answer(&sent, &sent.id);
+    }
+    let accepted = if sent.duplicate { Time::default() } else { accepted };
+    wait(cx, &admin, &sent.id, accepted, args.timeout).await
+}
+
+async fn wait(
+    cx: &Context,
+    admin: &Admin,
+    id: &str,
+    accepted: Time,
+    timeout: Option<Period>,
+) -> Result<()> {
+    // Each round looks at the job anew, which notices an end that has left no record.
+    const ROUND: Duration = SECOND.saturating_mul(5);
+    let began = Instant::now();
+    let left =
+        || timeout.map_or(Duration::MAX, |timeout| timeout.0.saturating_sub(began.elapsed()));
+    let mut last_reason = None;
+    loop {
+        let detail = match admin.job_when_ended(id, accepted, ROUND.min(left())).await {
+            Ok(detail) if detail.job.accepted >= accepted => Some(detail),
+            Ok(_) => None,
+            Err(admin::Error::NotFound(_)) if !admin.engine.jobs.sees_queues() => None,
+            Err(admin::Error::Unavailable(error)) if !left().is_zero() => {
+                note(format_args!("cannot look at {id}, and will try again: {error:#}"));
+                tokio::time::sleep(ROUND.min(left())).await;
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        };
+        match detail {
+            Some(detail) if detail.job.state.has_ended() || left().is_zero() => {
+                print_job(cx, &detail)?;
+                ensure!(detail.job.state == State::Succeeded, Reported);
+                return Ok(());
+            }
+            None if left().is_zero() => bail!("no worker has received the job {id} yet"),
+            Some(detail) if detail.job.reason != last_reason => {
+                last_reason = detail.job.reason;
+                last_reason.iter().for_each(|reason| {
+                    note(format_args!("{id} is {}: {reason}", detail.job.state))
+                });
+            }
+            _ => {}
         }
     }
 }

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::Context;
 use super::output::{Table, count, json_line, print, say};
+use crate::admin::Overview;
 use crate::backend::Counts;
-use crate::engine::Pausable;
+use crate::engine::{Pausable, StateCounts};
 use crate::time::Period;
 
 fn by_job(counts: &Counts) -> String {
@@ -15,11 +16,12 @@ fn by_job(counts: &Counts) -> String {
 }
 
 pub async fn run(cx: &Context) -> Result<()> {
-    let engine = cx.engine().await?;
-    let (status, now) = (engine.status().await?, engine.now());
+    let admin = cx.admin().await?;
+    let (overview, now) = (admin.overview().await?, admin.engine.now());
     if cx.json {
-        return json_line(&status);
+        return json_line(&overview);
     }
+    let Overview { status, states, unserved } = overview;
     let mut queues =
         Table::new(&["QUEUE", "READY", "RUNNING OR RETRYING", "DELAYED", "IN LINE", "OLDEST"]);
     for queue in &status.queues {
@@ -37,8 +39,21 @@ pub async fn run(cx: &Context) -> Result<()> {
     }
     queues.flush()?;
 
+    let StateCounts { scheduled, waiting, running, retrying, exact } = states;
+    let at_least = if exact { "" } else { "At least " };
     print(format_args!(
-        "\n{} succeeded in the last hour.",
+        "\n{at_least}{scheduled} scheduled, {waiting} waiting, {running} running, {retrying} retrying."
+    ))?;
+    for queue in
+        status.queues.iter().filter(|queue| queue.ready > 0 && unserved.contains(&queue.name))
+    {
+        say(format_args!(
+            "No worker serves the queue {}.\n  Start one with: jobwick work",
+            queue.name
+        ))?;
+    }
+    print(format_args!(
+        "{} succeeded in the last hour.",
         count(status.succeeded_last_hour.unsigned_abs(), "job")
     ))?;
     match status.failed.unsigned_abs() {
@@ -74,6 +89,7 @@ pub async fn run(cx: &Context) -> Result<()> {
         let target = match paused {
             Pausable::Job(name) => name.clone(),
             Pausable::Queue(name) => format!("--queue {name}"),
+            Pausable::Schedule(name) => format!("--schedule {name}"),
         };
         say(format_args!("\nThe {paused} is paused.\n  Resume it with: jobwick resume {target}"))?;
     }
@@ -106,6 +122,7 @@ pub async fn run(cx: &Context) -> Result<()> {
         let next = schedule
             .next
             .map_or("never".into(), |next| format!("{next} (in {})", Period::rounded(next - now)));
+        let next = if schedule.paused { "paused".into() } else { next };
         schedules.row(&[
             &schedule.name,
             &schedule.job,

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Context;
+use crate::admin::Admin;
 use crate::app::{Project, Secrets};
-use crate::engine::{Engine, Observer};
+use crate::engine::{Engine, Observer, Pausable};
 use crate::limits;
 use crate::resources;
 use crate::sandbox::Runtime;
@@ -34,7 +35,7 @@ pub struct Args {
     /// Exit once the queues, the lines and the DLQ hold nothing, and due alerts have been tried
     #[arg(long)]
     until_empty: bool,
-    /// Serve /metrics, /health and POST /jobs/NAME here. Any address but loopback needs a token
+    /// Serve /metrics, /health, POST /jobs/NAME and the API here. Any address but loopback needs a token
     #[arg(long, env = "JOBWICK_LISTEN", value_parser = web::address, value_name = "ADDR")]
     listen: Option<SocketAddr>,
     #[command(flatten)]
@@ -79,7 +80,9 @@ impl Signals {
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let project = cx.project(Secrets::Needed).await?;
-    args.queues.iter().try_for_each(|name| super::pause::check_queue(&project.config, name))?;
+    for name in &args.queues {
+        Admin::check_known(&project.config, &Pausable::Queue(name.clone()))?;
+    }
     let mut session = Session::start(project, args.concurrency as usize, args.until_empty).await?;
     session.worker.queues = args.queues;
     let Some(address) = args.listen else { return session.run(Vec::new()).await };
@@ -109,7 +112,7 @@ impl Session {
         let (runtime, stamps) = (Runtime::pooled(concurrency)?, Stamps::of_project(&project));
         let engine = project.engine(project.load_plugins(&runtime).await?)?;
         tokio::spawn(resources::return_free_memory());
-        tokio::spawn(reload::watch(engine.clone(), runtime, project, stamps));
+        tokio::spawn(reload::watch(engine.clone(), Some(runtime), project, stamps));
         Ok(Self { worker: Worker::new(engine.clone(), concurrency, until_empty), engine })
     }
 

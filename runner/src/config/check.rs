@@ -51,6 +51,11 @@ fn unresolved(text: &str) -> bool {
 
 pub(super) fn check(config: &Config) -> Checked {
     At::new(&[]).rule("max_depth", config.max_depth > 0, "`max_depth` must be at least 1")?;
+    At::new(&[]).rule(
+        "history_size",
+        config.history_size.0 >= 64 * KIB,
+        "`history_size` must be at least 64KiB; for no history, write history = false",
+    )?;
     At::new(&["breaker"]).rule(
         "failures",
         (1..=100).contains(&config.breaker.failures),

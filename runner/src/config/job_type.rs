@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{DEFAULT_QUEUE, Grant, Rate, Size};
+use super::{DEFAULT_QUEUE, Grant, Rate, Retention, Size};
 use crate::job::{Fault, Kind};
 use crate::limits::{self, MIB};
 use crate::time::{MINUTE, Period, SECOND, doubled};
@@ -33,6 +33,8 @@ pub struct JobType {
     pub backoff: Vec<Period>,
     pub expire: Option<Period>,
     pub record: bool,
+    /// The config's own `history` if unset.
+    pub history: Option<Retention>,
 
     pub http: Vec<Grant>,
     pub credentials: Vec<Credential>,
@@ -89,6 +91,7 @@ impl Default for JobType {
             backoff: (0..8).map(|n| Period(doubled(10 * SECOND, n, 20 * MINUTE))).collect(),
             expire: None,
             record: true,
+            history: None,
             http: Vec::new(),
             credentials: Vec::new(),
             secrets: BTreeMap::new(),

@@ -33,7 +33,7 @@ pub use services::{Breaker, Database, Mail, Transport};
 pub use topology::{
     Backend, BackendKind, DEFAULT_QUEUE, DLQ, FIFO_DLQ, QueueSpec, Topology, retired_queue,
 };
-pub use values::{Rate, Size};
+pub use values::{Rate, Retention, Size};
 
 use crate::job::{Fault, Kind, did_you_mean};
 use crate::limits;
@@ -46,6 +46,9 @@ pub struct Config {
     environment: Option<String>,
     /// How many jobs in a row may each enqueue the next.
     pub max_depth: u32,
+    history: Retention,
+    /// Past this, the oldest history goes.
+    pub history_size: Size,
     pub backend: Backend,
     pub queues: BTreeMap<String, topology::QueueSettings>,
     pub jobs: BTreeMap<String, Arc<JobType>>,
@@ -68,6 +71,8 @@ impl Default for Config {
         Self {
             environment: None,
             max_depth: 100_000,
+            history: Retention::default(),
+            history_size: Size(1024 * limits::MIB),
             backend: Backend::default(),
             queues: BTreeMap::new(),
             jobs: BTreeMap::new(),
@@ -94,6 +99,11 @@ impl Config {
 
     pub fn queue_of(&self, job: &str) -> &str {
         self.jobs.get(job).map_or(DEFAULT_QUEUE, |job| &job.queue)
+    }
+
+    /// How long the type's ended jobs can be looked up.
+    pub fn history_of(&self, job: &str) -> Option<std::time::Duration> {
+        self.jobs.get(job).and_then(|job| job.history).unwrap_or(self.history).0
     }
 
     pub fn is_fifo(&self, queue: &str) -> bool {

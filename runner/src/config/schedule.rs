@@ -36,7 +36,8 @@ impl Schedule {
         found.ok().map(|found| found.timestamp().into())
     }
 
-    fn local(&self, time: Time) -> jiff::ZonedDateTime {
+    /// In the schedule's zone.
+    pub fn local(&self, time: Time) -> jiff::ZonedDateTime {
         let whole_second = Time::from_millis(time.millis() / 1000 * 1000);
         whole_second.timestamp().to_zoned_datetime(self.timezone.clone())
     }

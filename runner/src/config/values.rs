@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use crate::job::{Json, json};
-use crate::time::Period;
+use crate::time::{DAY, Period};
 
 /// Bytes, written as `128MiB`.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -19,6 +19,31 @@ impl TryFrom<String> for Size {
         let size =
             text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
         size.map(Self).ok_or_else(|| format!("{text:?} is not a size; write it like \"128MiB\""))
+    }
+}
+
+/// How long an ended job can be looked up: a duration, or `false` for not at all.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Retention(pub Option<Duration>);
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self(Some(7 * DAY))
+    }
+}
+
+impl<'de> Deserialize<'de> for Retention {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Boolean(true) => Ok(Self::default()),
+            toml::Value::Boolean(false) => Ok(Self(None)),
+            period => match Period::deserialize(period) {
+                Ok(Period(kept)) => Ok(Self(Some(kept).filter(|kept| !kept.is_zero()))),
+                Err(_) => Err(serde::de::Error::custom(
+                    "`history` is a duration such as \"7d\", or false for none",
+                )),
+            },
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! leader is needed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,12 +10,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::batch::Batches;
+use super::flow::{Pausable, Switchboard};
 use super::ports::LiveSetup;
 use super::records::{Change, Contention, Records, put, unchanged};
 use super::send::{Outbox, Timer};
 use crate::config::{Config, Schedule};
 use crate::engine::records::keys;
-use crate::job::{Envelope, Firing, NewBatch, derived_id};
+use crate::job::{Envelope, Firing, NewBatch, derived_id, new_id};
 use crate::time::{MINUTE, Time};
 
 const MOST_BATCHES: usize = 100;
@@ -52,6 +54,7 @@ fn job_for(schedule: &Schedule, due: Time, now: Time) -> Envelope {
     let id = derived_id(&["cron", &schedule.name, &due.sortable()]);
     let mut job = Envelope::with_id(id.clone(), &schedule.job, schedule.payload.clone(), now);
     job.schedule(due);
+    job.state.schedule = Some(schedule.name.clone());
     job.state.firing = (!schedule.overlap).then(|| Firing { schedule: schedule.name.clone(), id });
     job
 }
@@ -61,6 +64,7 @@ pub struct Cron {
     records: Records,
     outbox: Outbox,
     batches: Batches,
+    switchboard: Arc<Switchboard>,
     /// The next firing of each schedule, so that most ticks need not ask the store.
     calendar: Mutex<HashMap<String, Time>>,
     /// Shows when the clock has been put back.
@@ -68,12 +72,19 @@ pub struct Cron {
 }
 
 impl Cron {
-    pub fn new(setup: LiveSetup, records: Records, outbox: Outbox, batches: Batches) -> Self {
+    pub fn new(
+        setup: LiveSetup,
+        records: Records,
+        outbox: Outbox,
+        batches: Batches,
+        switchboard: Arc<Switchboard>,
+    ) -> Self {
         Self {
             setup,
             records,
             outbox,
             batches,
+            switchboard,
             calendar: Mutex::default(),
             last_tick: Mutex::default(),
         }
@@ -123,8 +134,10 @@ impl Cron {
                 return Ok(from);
             }
             let through = due.last().map_or(from, |last| now.max(*last));
-            let timer =
-                Timer::now(now, due.iter().map(|due| job_for(schedule, *due, now)).collect());
+            let paused = Pausable::Schedule(schedule.name.clone());
+            let is_paused = self.switchboard.as_of(now).await.paused.contains_key(&paused);
+            let fired = due.iter().filter(|_| !is_paused);
+            let timer = Timer::now(now, fired.map(|due| job_for(schedule, *due, now)).collect());
             let position = put(key.clone(), &Position { through, rule: rule.clone() })
                 .when(unchanged(found.as_ref()));
             if self.records.commit(vec![position, timer.write()]).await? {
@@ -133,6 +146,14 @@ impl Cron {
             }
             contention.lost().await?;
         }
+    }
+
+    /// A firing for now, beside those of the schedule's own times.
+    pub fn firing_now(&self, schedule: &Schedule) -> Envelope {
+        let now = self.records.now();
+        let mut job = Envelope { id: new_id(), not_before: None, ..job_for(schedule, now, now) };
+        job.state.firing.iter_mut().for_each(|firing| firing.id.clone_from(&job.id));
+        job
     }
 
     /// False if `job` is a firing that must be skipped, since the last one is unfinished.

@@ -2,19 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::Result;
 
 use super::batch::{Batches, Ending};
 use super::cron::Cron;
-use super::history::attempt_keys;
+use super::history::{AttemptRecord, Children, History, JobRecord, attempt_keys, read_attempts};
 use super::ports::LiveSetup;
 use super::records::{Records, put};
-use super::send::{Producer, Scheduled, UniqueKeys, UnsentJobs};
+use super::send::{Producer, UniqueKeys, UnsentJobs};
 use crate::backend::{Range, Write};
+use crate::config::Config;
 use crate::engine::records::keys;
-use crate::job::{Effects, Envelope, FollowUp, Json, Membership};
+use crate::job::{Effects, Envelope, FollowUp, Json, Membership, State};
+use crate::limits;
 use crate::time::{DAY, MINUTE, Time};
 
 /// How many follow-ups for a FIFO queue are sent before a note is made of them.
@@ -24,10 +26,10 @@ pub struct Endings {
     pub(super) setup: LiveSetup,
     pub(super) records: Records,
     pub(super) producer: Producer,
-    pub(super) scheduled: Scheduled,
     pub(super) unique_keys: UniqueKeys,
     pub(super) batches: Batches,
     pub(super) cron: Arc<Cron>,
+    pub(super) history: Arc<History>,
 }
 
 impl Endings {
@@ -56,7 +58,7 @@ impl Endings {
         job: &Envelope,
         result: &Json,
         effects: Effects,
-    ) -> Result<()> {
+    ) -> Result<Children> {
         let now = self.records.now();
         let mut followers: Vec<_> =
             effects.follow_ups.into_iter().map(|follow_up| due_from(follow_up, now)).collect();
@@ -68,6 +70,7 @@ impl Endings {
         self.cron.advance_firing(job, &effects.opened, &mut followers).await?;
 
         followers.extend(next_in_chain(job, result, now));
+        let children = Children::of(&followers);
         if !followers.is_empty() {
             Box::pin(self.send_followers(job, followers)).await?;
         }
@@ -77,7 +80,7 @@ impl Endings {
         if job.chain.is_empty() {
             self.batches.count_member(job, Ending::Succeeded, Some(result.clone())).await?;
         }
-        Ok(())
+        Ok(children)
     }
 
     async fn send_followers(&self, parent: &Envelope, followers: Vec<Envelope>) -> Result<()> {
@@ -149,38 +152,47 @@ impl Endings {
         Ok(())
     }
 
-    pub async fn cancel_scheduled(&self, id: &str) -> Result<()> {
-        ensure!(
-            self.cancel_if_listed(id).await?,
-            "no scheduled job has the id {id}; it may have started already"
-        );
-        Ok(())
+    /// A record for the job's end, with its failed attempts, and how long history is to keep it.
+    /// `None` if its type has no history.
+    pub async fn record_of(
+        &self,
+        config: &Config,
+        job: &Envelope,
+        state: State,
+    ) -> Option<(JobRecord, Duration)> {
+        let kept = config.history_of(&job.job).filter(|_| !job.job.is_empty())?;
+        let mut record = JobRecord::new(job, state, self.records.now(), &config.secrets);
+        if job.state.attempts > 0 {
+            let read =
+                read_attempts(&self.records, job, limits::HISTORY_ATTEMPTS, limits::HISTORY_LOGS);
+            // The job ends whether or not they can be read.
+            record.attempts = Box::pin(read).await.unwrap_or_default();
+        }
+        Some((record, kept))
     }
 
-    async fn cancel_if_listed(&self, id: &str) -> Result<bool> {
-        let Some(job) = self.scheduled.mark_cancelled(id).await? else { return Ok(false) };
-        self.conclude(&job, Ending::Cancelled).await.map(|()| true)
-    }
-
-    pub async fn cancel_batch(&self, name: &str) -> Result<()> {
-        self.batches.cancel(name).await?;
-        // Delayed members might not be delivered for days.
-        let mut listings = self.scheduled.list(None);
-        while let page @ [_, ..] = &listings.page().await?[..] {
-            let delayed = page.iter().filter(|listing| {
-                !listing.cancelled
-                    && listing.job.state.member.as_ref().is_some_and(|member| member.batch == name)
-            });
-            let cancels: Vec<_> =
-                delayed.map(|listing| self.cancel_if_listed(&listing.job.id)).collect();
-            stream::iter(cancels).buffer_unordered(32).try_collect::<Vec<_>>().await?;
+    /// Ends a job that must not run. `stopped` is an attempt that was cut off for that.
+    pub async fn cancel(
+        &self,
+        job: &Envelope,
+        reason: &str,
+        stopped: Option<AttemptRecord>,
+    ) -> Result<()> {
+        let record = self.record_of(&self.setup.config(), job, State::Cancelled).await;
+        self.conclude(job, Ending::Cancelled).await?;
+        if let Some((mut record, kept)) = record {
+            record.reason = Some(reason.into());
+            record.attempts.extend(stopped);
+            self.history.note(&record, kept);
         }
         Ok(())
     }
 }
 
 fn due_from(FollowUp { mut envelope, delay, at }: FollowUp, now: Time) -> Envelope {
-    (envelope.since, envelope.not_before) = (now, None);
+    envelope.since = now;
+    envelope.not_before = None;
+    envelope.state.accepted = None;
     if let Some(due) = at.max(delay.map(|delay| now + delay)) {
         envelope.schedule(due);
         // A job that comes back now and then is no runaway loop.

@@ -12,6 +12,7 @@ mod endings;
 mod failed;
 mod flow;
 mod history;
+mod jobs;
 mod plugin_store;
 mod ports;
 mod records;
@@ -21,22 +22,30 @@ mod status;
 mod tick;
 mod workers;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub use alerts::SentAlert;
 pub use batch::{BatchState, Ending, MemberResult, Tally, UploadPlan};
 pub use delivery::{Capacity, Permit, Throughput};
-pub use failed::{Causes, Edit, Failed, Failures, Filter};
+pub use failed::{Cause, Causes, Edit, Failed, Failures, Filter, Unrepaired};
 pub use flow::Pausable;
-pub use history::{AttemptRecord, Figures, Grain, Observer, Spread};
-pub use ports::{Alert, Channels, Event, Invocation, Refusal, Sandbox, Setup, Shared, StepPlace};
-pub use records::Kept;
+pub use history::{AttemptRecord, Children, Figures, Grain, Observer, Spread};
+pub use jobs::{
+    Action, Cursor, EarlierRun, JobDetail, JobListing, JobPage, JobView, LiveOutcomes, Outcomes,
+    StateCounts, Steered, Task, TooManyOrders,
+};
+pub use ports::{
+    Alert, Channels, Control, Event, Invocation, Refusal, Sandbox, Setup, Shared, StepPlace,
+};
+pub use records::{Kept, Mark, Stretch};
 pub use send::{Accepted, NewJob, Refused};
 pub use status::{BreakerStatus, QueueStatus, ScheduleStatus, Status, WaitingStatus};
-pub use workers::{HEARTBEAT, WorkerRecord};
+pub use workers::{HEARTBEAT, LAMBDA, WorkerRecord};
 
 use crate::backend::{Queue, Store};
 use crate::config::Config;
@@ -48,12 +57,13 @@ use delivery::Processor;
 use endings::Endings;
 use failed::{DeadLetters, FailedJobs};
 use flow::{Breakers, Gates, Joins, Lines, Slots, Switchboard};
-use history::{AgeWatch, Journal, Stats};
+use history::{AgeWatch, History, Journal, Stats};
+use jobs::{Actions, Jobs};
 use ports::LiveSetup;
 use records::Records;
 use retired::RetiredQueues;
 use send::{Outbox, Producer, Scheduled, UniqueKeys};
-use workers::Workers;
+use workers::{Running, Workers};
 
 pub struct Engine {
     pub producer: Producer,
@@ -68,7 +78,12 @@ pub struct Engine {
     pub batches: Batches,
     pub endings: Arc<Endings>,
     pub dead_letters: DeadLetters,
-    pub failed: FailedJobs,
+    pub failed: Arc<FailedJobs>,
+    pub jobs: Arc<Jobs>,
+    pub actions: Actions,
+    pub history: Arc<History>,
+    pub running: Arc<Running>,
+    pub cron: Arc<Cron>,
     pub alerts: Alerts,
     pub stats: Arc<Stats>,
     pub journal: Arc<Journal>,
@@ -79,9 +94,10 @@ pub struct Engine {
     queue: Arc<dyn Queue>,
     records: Records,
     outbox: Outbox,
-    cron: Arc<Cron>,
     ages: Arc<AgeWatch>,
     last_upkeep: Mutex<Time>,
+    /// By queue: since when it has had jobs ready and no worker.
+    unserved_since: Mutex<HashMap<String, Time>>,
 }
 
 impl Engine {
@@ -104,6 +120,8 @@ impl Engine {
         let ages = Arc::new(AgeWatch::new(records.clone(), alerts.clone(), metered));
         let stats = Arc::new(Stats::new(records.clone(), metered));
         let journal = Arc::new(Journal::default());
+        let history = Arc::new(History::new(setup.clone(), records.clone(), metered));
+        let running = Arc::new(Running::new(records.clone(), metered));
 
         let switchboard = Arc::new(Switchboard::new(setup.clone(), records.clone(), metered));
         let breakers = Arc::new(Breakers::new(
@@ -129,16 +147,43 @@ impl Engine {
             workers: workers.clone(),
         };
         let batches = Batches::new(records.clone(), outbox.clone(), switchboard.clone());
-        let cron =
-            Arc::new(Cron::new(setup.clone(), records.clone(), outbox.clone(), batches.clone()));
+        let cron = Arc::new(Cron::new(
+            setup.clone(),
+            records.clone(),
+            outbox.clone(),
+            batches.clone(),
+            switchboard.clone(),
+        ));
         let endings = Arc::new(Endings {
             setup: setup.clone(),
             records: records.clone(),
             producer: producer.clone(),
-            scheduled: scheduled.clone(),
             unique_keys: unique_keys.clone(),
             batches: batches.clone(),
             cron: cron.clone(),
+            history: history.clone(),
+        });
+        let failed = Arc::new(FailedJobs::new(
+            setup.clone(),
+            records.clone(),
+            producer.clone(),
+            batches.clone(),
+            history.clone(),
+        ));
+        let jobs = Arc::new(Jobs {
+            setup: setup.clone(),
+            records: records.clone(),
+            queue: queue.clone(),
+            outbox: outbox.clone(),
+            scheduled: scheduled.clone(),
+            switchboard: switchboard.clone(),
+            lines: lines.clone(),
+            workers: workers.clone(),
+            running: running.clone(),
+            history: history.clone(),
+            batches: batches.clone(),
+            endings: endings.clone(),
+            failed: failed.clone(),
         });
         let dead_letters = DeadLetters {
             setup: setup.clone(),
@@ -162,6 +207,8 @@ impl Engine {
             slots: Slots::new(lines.clone(), records.clone()),
             joins: Joins::new(&lines),
             workers: workers.clone(),
+            running: running.clone(),
+            history: history.clone(),
             cron: cron.clone(),
             endings: endings.clone(),
             ages: ages.clone(),
@@ -170,12 +217,11 @@ impl Engine {
         };
         Arc::new(Self {
             uploads: Uploads::new(records.clone(), producer.clone(), batches.clone()),
-            failed: FailedJobs::new(
-                setup.clone(),
-                records.clone(),
-                producer.clone(),
-                batches.clone(),
-            ),
+            failed,
+            actions: Actions(jobs.clone()),
+            jobs,
+            history,
+            running,
             producer,
             scheduled,
             processor,
@@ -197,6 +243,7 @@ impl Engine {
             cron,
             ages,
             last_upkeep: Mutex::default(),
+            unserved_since: Mutex::default(),
             reloaded: Notify::new(),
         })
     }
@@ -230,9 +277,10 @@ impl Engine {
         Arc::new(self.records.clone())
     }
 
-    /// Writes out the figures and the log's summary.
+    /// Writes out the figures, the log's summary, and any history that is left.
     pub async fn flush_stats(&self) -> Result<()> {
         self.journal.flush();
+        self.history.flush().await;
         self.stats.flush().await
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Engine;
 use super::flow::{Pausable, State, Switches, Waiting, parked_on, waiting};
@@ -14,16 +15,18 @@ use crate::engine::records::keys;
 use crate::job::{Fault, Reason};
 use crate::time::{HOUR, Period, Time};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Status {
     pub queues: Vec<QueueStatus>,
     /// From the workers' figures, which lag by a few seconds.
     pub succeeded_last_hour: i64,
     pub failed: i64,
+    #[schema(value_type = BTreeMap<String, i64>)]
     pub failed_by_job: Counts,
     /// The jobs that wait in lines.
     pub waiting: Vec<WaitingStatus>,
     /// Queues that have left the config, and still hold jobs. A worker moves those.
+    #[schema(value_type = BTreeMap<String, i64>)]
     pub retired_queues: Counts,
     pub paused: Vec<Pausable>,
     pub breakers: Vec<BreakerStatus>,
@@ -32,7 +35,7 @@ pub struct Status {
     pub schedules: Vec<ScheduleStatus>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct QueueStatus {
     pub name: String,
     pub ready: u64,
@@ -45,7 +48,7 @@ pub struct QueueStatus {
     pub oldest_seconds: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct WaitingStatus {
     pub job: String,
     /// `paused`, `rate`, `concurrency`, `breaker` or `retry-after`.
@@ -69,23 +72,25 @@ impl WaitingStatus {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct BreakerStatus {
     pub dependency: String,
     pub since: Time,
     pub next_probe: Time,
     pub error: Option<Fault>,
     /// By job type.
+    #[schema(value_type = BTreeMap<String, i64>)]
     pub parked: Counts,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct ScheduleStatus {
     pub name: String,
     pub job: String,
     pub cron: String,
     pub timezone: String,
     pub next: Option<Time>,
+    pub paused: bool,
 }
 
 impl Engine {
@@ -192,7 +197,9 @@ impl Engine {
             cron: schedule.cron.to_string(),
             timezone: schedule.zone_name().into(),
             next: schedule.next_after(self.now()),
+            paused: switches.paused.contains_key(&Pausable::Schedule(schedule.name.clone())),
         });
+        let schedules = schedules.collect();
         let (failed, paused) =
             (failed_by_job.values().sum(), switches.paused.into_keys().collect());
         let figures = self.stats.figures(Grain::Minute, self.now() - HOUR).await?;
@@ -207,7 +214,7 @@ impl Engine {
             paused,
             breakers,
             released,
-            schedules: schedules.collect(),
+            schedules,
         })
     }
 

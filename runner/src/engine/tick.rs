@@ -1,10 +1,12 @@
 //! The work that time alone calls for. Any number of processes may tick at once.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Engine;
+use super::flow::Pausable;
 use super::ports::{Alert, Event};
 use super::send::Unsent;
 use crate::limits;
@@ -12,6 +14,8 @@ use crate::time::{SECOND, Time};
 
 /// Batches and breakers need no quicker care than this.
 const UPKEEP: Duration = SECOND.saturating_mul(10);
+/// A queue may have no worker for this long, as during a restart, before anyone is told.
+const RESTART: Duration = SECOND.saturating_mul(30);
 
 impl Engine {
     /// Both halves of a tick. Returns the next time at which it knows that there will be work.
@@ -59,6 +63,40 @@ impl Engine {
             self.alerts.raise(&config, &alert, false).await;
         }
         fired
+    }
+
+    /// Finishes what operators have begun. It may take long, so it is apart from the tick.
+    pub async fn see_orders_through(&self) -> Result<()> {
+        let (orders, actions) = tokio::join!(self.jobs.recheck_orders(), self.actions.resume());
+        orders.and(actions)
+    }
+
+    /// Alerts about each queue on which jobs have waited with no worker. Says whether there is one.
+    pub async fn watch_for_workers(&self) -> Result<bool> {
+        let (config, now) = (self.config(), self.now());
+        let switches = self.switchboard.current().await;
+        let was_unserved = self.unserved_since.lock().clone();
+        let mut unserved = HashMap::new();
+        let mut is_any_late = false;
+        for name in self.workers.unserved(&config).await? {
+            let ready = self.queue.state(&name).await?.ready;
+            if ready == 0 || switches.paused.contains_key(&Pausable::Queue(name.clone())) {
+                continue;
+            }
+            let since = was_unserved.get(&name).map_or(now, |since| now.min(*since));
+            let patience = config.queues[&name].max_age.map_or(RESTART, |most| most.0);
+            if now - since >= patience {
+                let jobs = if ready == 1 { "1 job is".into() } else { format!("{ready} jobs are") };
+                let note = format!("{jobs} due on the queue {name}, and no worker serves it.");
+                let notice = Alert::notice(&config, Event::Stale, &format!("workers {name}"), note);
+                let alert = Alert { command: "jobwick workers".into(), ..notice };
+                self.alerts.raise(&config, &alert, false).await;
+                is_any_late = true;
+            }
+            unserved.insert(name, since);
+        }
+        *self.unserved_since.lock() = unserved;
+        Ok(is_any_late)
     }
 
     /// Notices a backlog that no worker is getting to, where the queue can tell its age.

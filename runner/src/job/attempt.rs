@@ -93,13 +93,13 @@ pub struct Usage {
     pub millis: f64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct LogLine {
     pub level: Level,
     pub message: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Debug,
@@ -164,4 +164,33 @@ pub enum Health {
 
 impl Health {
     pub const DOWN: Self = Self::Down { retry_after: None };
+}
+
+/// How far an attempt says that it has come.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Progress {
+    #[serde(serialize_with = "plain_number")]
+    pub done: f64,
+    #[serde(serialize_with = "plain_number")]
+    pub total: f64,
+}
+
+impl Progress {
+    /// `None` if a number is negative or not finite.
+    pub fn new(done: f64, total: f64) -> Option<Self> {
+        let is_usable = |number: f64| number.is_finite() && number >= 0.0;
+        (is_usable(done) && is_usable(total)).then_some(Self { done, total })
+    }
+}
+
+impl std::fmt::Display for Progress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of {}", self.done, self.total)
+    }
+}
+
+/// Writes `3` and not `3.0`.
+fn plain_number<S: serde::Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    let whole = *number as u64;
+    if whole as f64 == *number { whole.serialize(serializer) } else { number.serialize(serializer) }
 }

@@ -86,7 +86,26 @@ impl Envelope {
     /// Makes a new job first due at `time`.
     pub fn schedule(&mut self, time: Time) {
         self.not_before = Some(time);
-        self.since = self.since.max(time);
+        if time > self.since {
+            self.state.accepted = Some(self.accepted());
+            self.since = time;
+        }
+    }
+
+    pub fn accepted(&self) -> Time {
+        self.state.accepted.unwrap_or(self.since)
+    }
+
+    /// Gives a new job the id that its producer has chosen, which other jobs may have too.
+    pub fn name(&mut self, id: String) {
+        self.id = id;
+        self.state.sending = self.accepted().millis();
+    }
+
+    /// Reads the id from the start of a body that [`Envelope::encode`] wrote.
+    pub fn id_in(body: &[u8]) -> Option<String> {
+        let rest = body.strip_prefix(br#"{"v":1,"id":"#)?;
+        String::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()
     }
 
     /// Reads a body from any producer. What it leaves out comes from the message.
@@ -94,6 +113,8 @@ impl Envelope {
         let mut envelope = Self::parse(body)?;
         if envelope.id.is_empty() {
             envelope.id = message_id.into();
+        } else if envelope.since == Time::default() {
+            envelope.state.sending = sent.millis();
         }
         if envelope.since == Time::default() {
             envelope.since = sent;
@@ -165,6 +186,8 @@ impl Envelope {
         self.group.iter().try_for_each(|group| word("a group", group))?;
         self.state.stored.iter().try_for_each(|key| word("`stored`", key))?;
         self.state.steps_of.iter().try_for_each(|owner| word("`steps_of`", owner))?;
+        self.state.parent.iter().try_for_each(|parent| word("`parent`", parent))?;
+        self.state.schedule.iter().try_for_each(|name| word("`schedule`", name))?;
         self.traceparent.iter().try_for_each(|trace| word("`traceparent`", trace))?;
         self.state.after_batch.iter().try_for_each(|name| check_batch_name(name))?;
         if let Some(member) = &self.state.member {
@@ -240,6 +263,7 @@ impl Envelope {
             depth_from: self.state.depth_from,
             alert: self.state.alert,
             firing: self.state.firing.clone(),
+            parent: Some(self.id.clone()),
             ..RunnerState::default()
         };
         Self {

@@ -4,7 +4,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// The handler asked for a retry.
@@ -32,6 +44,8 @@ pub enum Kind {
     Depth,
     /// A dependency stayed down for longer than jobs may be parked.
     Outage,
+    /// Someone stopped the attempt. No job fails of this.
+    Cancelled,
 }
 
 impl fmt::Display for Kind {
@@ -53,7 +67,7 @@ impl std::str::FromStr for Kind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Fault {
     pub kind: Kind,
     pub message: String,

@@ -4,6 +4,8 @@ mod attempt;
 mod envelope;
 mod fault;
 mod field;
+mod filter;
+mod search;
 mod state;
 mod waiting;
 mod wire;
@@ -12,11 +14,14 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 pub use attempt::{
-    Contact, Effects, FollowUp, Health, Level, LogLine, NewBatch, Outcome, Report, TimedCall, Usage,
+    Contact, Effects, FollowUp, Health, Level, LogLine, NewBatch, Outcome, Progress, Report,
+    TimedCall, Usage,
 };
 pub use envelope::{Envelope, Step, VERSION};
 pub use fault::{Fault, Kind};
 pub use field::{field_text, letters};
+pub use filter::{Facts, FieldTest, JobFilter, State};
+pub use search::{Sieve, mentions};
 pub use state::{Failure, Finished, Firing, Membership, RunnerState};
 pub use waiting::{Reason, Turn};
 

@@ -29,6 +29,22 @@ pub struct RunnerState {
     /// The job is in `scheduled list`, and may have been cancelled there.
     #[serde(skip_serializing_if = "is_default")]
     pub listed: bool,
+    /// The job may be listed as waiting for a retry, or for the end of a snooze.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry_listed: bool,
+    /// Tells this message from others that have the job's id: the one that `run-now` has replaced,
+    /// or another job to which a producer gave the id.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sending: i64,
+    /// When the job was accepted, if that was before it was due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Time>,
+    /// The job that enqueued this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    /// The schedule whose time this job is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
     /// The job already holds its `unique` key.
     #[serde(skip_serializing_if = "is_default")]
     pub claimed: bool,
@@ -46,7 +62,7 @@ pub struct RunnerState {
     pub queued: Option<Time>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
-    /// The job's batch was cancelled while it waited, and only the count is still to be made.
+    /// The job was cancelled while it waited, and only its end is still to be recorded.
     #[serde(skip_serializing_if = "is_default")]
     pub cancelled: bool,
     /// An attempt has failed on a dependency that seemed to be down.

@@ -43,6 +43,13 @@ pub(super) struct Flat {
     #[serde(default)]
     listed: bool,
     #[serde(default)]
+    retry_listed: bool,
+    #[serde(default)]
+    sending: i64,
+    accepted: Option<Time>,
+    parent: Option<String>,
+    schedule: Option<String>,
+    #[serde(default)]
     claimed: bool,
     stored: Option<String>,
     finished: Option<Finished>,
@@ -77,6 +84,11 @@ impl From<Flat> for Envelope {
             unsure: flat.unsure,
             first: flat.first,
             listed: flat.listed,
+            retry_listed: flat.retry_listed,
+            sending: flat.sending,
+            accepted: flat.accepted,
+            parent: flat.parent,
+            schedule: flat.schedule,
             claimed: flat.claimed,
             stored: flat.stored,
             finished: flat.finished,

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::OVERHEAD_MEMORY;
 use crate::backend::{Delivery, Settlement};
 use crate::config::QueueSpec;
-use crate::engine::{Capacity, Engine};
+use crate::engine::{Capacity, Engine, LAMBDA};
 use crate::time::SECOND;
 
 /// The tick comes each minute, give or take.
@@ -85,8 +85,19 @@ impl<'a> Invocation<'a> {
                 tracing::warn!("alerts wait for the next tick: {error:#}");
             }
         };
-        let _ = timeout_at(self.answer, last_steps).await;
+        let _ = timeout_at(self.answer, async { tokio::join!(last_steps, self.record()) }).await;
         ids
+    }
+
+    /// Lambda deletes the messages once it has the answer, so their history goes first.
+    async fn record(&self) {
+        let history = &self.engine.history;
+        let _ = tokio::join!(history.flush(), self.engine.running.withdraw());
+        if history.is_untidy()
+            && let Ok(Err(error)) = timeout_at(self.attempts, Box::pin(history.tidy())).await
+        {
+            tracing::warn!("cannot tidy the history: {error:#}");
+        }
     }
 
     async fn run_jobs(
@@ -143,8 +154,14 @@ impl<'a> Invocation<'a> {
                 }
             });
         }
-        let _ =
-            timeout_at(self.settling, async { while tasks.join_next().await.is_some() {} }).await;
+        let all_settled = async {
+            tokio::select! {
+                biased;
+                () = async { while tasks.join_next().await.is_some() {} } => {}
+                never = self.engine.processor.watch(LAMBDA) => match never {},
+            }
+        };
+        let _ = timeout_at(self.settling, all_settled).await;
         tasks.shutdown().await;
         settlements.lock().clone()
     }
@@ -169,13 +186,23 @@ impl<'a> Invocation<'a> {
     }
 
     pub async fn tick(&self) -> Result<()> {
+        let queues = self.engine.config().queues.keys().cloned().collect();
+        // What takes longer goes on with the next tick.
+        let orders = async {
+            let stop = self.attempts.min(Instant::now() + 50 * SECOND);
+            timeout_at(stop, Box::pin(self.engine.see_orders_through())).await.unwrap_or(Ok(()))
+        };
         let work = async {
-            tokio::join!(self.engine.tick_timed(LOOKAHEAD), self.tend_lines(), self.alert())
+            let (ticked, tended, alerted, announced, seen_through) = tokio::join!(
+                self.engine.tick_timed(LOOKAHEAD),
+                self.tend_lines(),
+                self.alert(),
+                self.engine.workers.announce_lambda(queues),
+                orders
+            );
+            ticked.and(tended).and(alerted).and(announced).and(seen_through)
         };
-        let Ok((ticked, tended, alerted)) = timeout_at(self.answer, work).await else {
-            return Ok(());
-        };
-        ticked.and(tended).and(alerted)
+        timeout_at(self.answer, work).await.unwrap_or(Ok(()))
     }
 
     /// Goes on while lines have more to release, and leaves the rest to the next tick.

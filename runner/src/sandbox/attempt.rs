@@ -106,12 +106,24 @@ impl Attempt {
     pub async fn execute(self, entry: &Entry, timeout: Duration) -> Ended {
         let (began, envelope, fuel) = (Instant::now(), self.envelope.clone(), self.job.fuel);
         let mut store = self.into_store(&entry.plugin.ready, entry.plugin.has_free_calls);
+        let control = store.data().live.as_ref().map(|live| live.control.clone());
+        let cancelled = async {
+            match &control {
+                Some(control) => control.cancelled.wait().await,
+                None => std::future::pending().await,
+            }
+        };
         let call = async {
             let instance = entry.plugin.ready.instantiate_async(&mut store).await?;
             instance.call_run(&mut store, &entry.handler, envelope.payload.get()).await
         };
-        let returned = tokio::time::timeout(timeout, call).await;
-        let returned = returned.unwrap_or_else(|_| Err(Fault::new(Kind::Timeout, "").into()));
+        let returned = tokio::select! {
+            biased;
+            returned = tokio::time::timeout(timeout, call) => {
+                returned.unwrap_or_else(|_| Err(Fault::new(Kind::Timeout, "").into()))
+            }
+            () = cancelled => Err(Fault::new(Kind::Cancelled, "the attempt was stopped").into()),
+        };
 
         let fuel = fuel - store.get_fuel().unwrap_or(0);
         let mut attempt = store.into_data();
@@ -249,11 +261,11 @@ pub(super) async fn run_live(
     outside: &Arc<Outside>,
     invocation: Invocation,
 ) -> Report {
-    let Invocation { job, envelope, timeout, shared, time_calls } = invocation;
+    let Invocation { job, envelope, timeout, shared, time_calls, control } = invocation;
     let tape = Tape::live(job.record, time_calls, outside.clock.clone());
     let tree = entry.plugin.tree.clone();
     let mut attempt = Attempt::new(job, envelope, outside.config.clone(), tree, tape);
-    attempt.live = Some(Live::new(outside.clone(), shared));
+    attempt.live = Some(Live::new(outside.clone(), shared, control));
 
     let Ended { mut attempt, outcome, usage, began } = attempt.execute(entry, timeout).await;
     let outcome =
@@ -273,6 +285,7 @@ pub(super) async fn run_live(
     match report.outcome {
         Outcome::Ok(_) => report.effects = attempt.pending.effects,
         Outcome::Snooze(_) => {}
+        Outcome::Retry { error: Fault { kind: Kind::Cancelled, .. }, .. } => {}
         _ => Box::pin(replay::record(entry, attempt, began, &mut report)).await,
     }
     report

@@ -188,24 +188,15 @@ pub(super) fn with_names(secrets: &Redactor, calls: &[Call]) -> Redactor {
     secrets
 }
 
-/// Finds the recorded call that `made` would have become, had it been recorded and masked.
-pub(super) fn find(
-    recorded: &[Call],
-    call: &str,
-    made: &Value,
-    secrets: &Redactor,
-) -> Option<usize> {
-    let candidates = || recorded.iter().enumerate().filter(|(_, old)| old.call == call);
-    if let Some((place, _)) = candidates().find(|(_, old)| old.request == *made) {
-        return Some(place);
-    }
+/// `made` as it would be in a recording.
+pub(super) fn masked(call: &str, made: &Value, secrets: &Redactor) -> Value {
     let mut made = [Call { call: call.into(), request: made.clone(), ..Call::default() }];
     Mask::new(secrets).calls(&mut made);
-    candidates().find(|(_, old)| matches(&old.request, &made[0].request)).map(|(place, _)| place)
+    std::mem::take(&mut made[0].request)
 }
 
 /// A marker may stand for an echo of another call's value, but never for more than one value.
-fn matches(recorded: &Value, made: &Value) -> bool {
+pub(super) fn matches(recorded: &Value, made: &Value) -> bool {
     match (recorded, made) {
         (Value::String(recorded), Value::String(made)) if recorded.contains(MASK) => {
             let one_value = |gap: &str| !gap.contains(['&', '?', '"', '<', '\n']);

@@ -8,6 +8,7 @@ mod host;
 mod limiter;
 mod log;
 mod mask;
+mod matching;
 mod plugin;
 mod recording;
 mod replay;

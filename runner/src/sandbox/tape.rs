@@ -13,10 +13,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::mask;
 use super::recording::{Answer, Call, Recording, summary};
 use super::transfers::TransferTape;
 use super::watch::Watch;
+use super::{mask, matching};
 use crate::job::{Fault, Kind, TimedCall};
 use crate::limits;
 use crate::redact::Redactor;
@@ -266,7 +266,6 @@ impl Mode {
     }
 }
 
-/// A mended plugin may skip or reorder calls, so any unused call that matches will do.
 fn answer_from<A: DeserializeOwned>(
     unused: &mut Vec<Call>,
     truncated: bool,
@@ -275,13 +274,12 @@ fn answer_from<A: DeserializeOwned>(
     secrets: &Redactor,
 ) -> wasmtime::Result<Result<A, Fault>> {
     let diverged = |why: &str| Diverged(format!("{why}: {}", summary(call, request))).into();
-    let found = mask::find(unused, call, request, secrets);
-    match found.map(|index| unused.remove(index).answer) {
-        Some(Some(Answer::Ok(answer))) => serde_json::from_value(answer)
+    let place = matching::find(unused, call, request, secrets, truncated)?;
+    match unused.remove(place).answer {
+        Some(Answer::Ok(answer)) => serde_json::from_value(answer)
             .map(Ok)
             .map_err(|_| diverged("the recorded answer is damaged")),
-        Some(Some(Answer::Error(fault))) => Ok(Err(fault)),
-        Some(None) => Err(Fault::new(Kind::Timeout, "").into()),
-        None => Err(Diverged::at(&summary(call, request), truncated).into()),
+        Some(Answer::Error(fault)) => Ok(Err(fault)),
+        None => Err(Fault::new(Kind::Timeout, "").into()),
     }
 }

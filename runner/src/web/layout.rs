@@ -1,111 +1,14 @@
-//! The frame around every page, and the small parts that pages share. Maud escapes all text.
+//! The small parts that pages share. Maud escapes all text.
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Redirect, Response};
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::pages::Site;
+use crate::engine::AttemptRecord;
+use crate::job::{Progress, State};
+use crate::limits;
 use crate::time::{DAY, HOUR, MINUTE, Time};
-
-const SECTIONS: [(&str, &str); 7] = [
-    ("/", "Overview"),
-    ("/jobs", "Job types"),
-    ("/failed", "Failures"),
-    ("/batches", "Batches"),
-    ("/scheduled", "Scheduled"),
-    ("/alerts", "Alerts"),
-    ("/mail", "Mailbox"),
-];
-
-pub(super) struct Page<'a> {
-    pub section: &'a str,
-    pub title: &'a str,
-    /// It reloads its content every few seconds.
-    pub live: bool,
-}
-
-impl Page<'_> {
-    pub fn render(&self, site: &Site, content: Markup) -> Response {
-        let (config, notice) = (site.engine.config(), site.notice.lock().take());
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (self.title) " · Jobwick" }
-                    link rel="icon" href="/assets/icon.svg";
-                    link rel="stylesheet" href="/assets/style.css";
-                    script src="/assets/refresh.js" defer {}
-                }
-                body {
-                    a.skip href="#content" { "Skip to the content" }
-                    header {
-                        p.brand { img src="/assets/icon.svg" alt="" width="22" height="22"; strong { "Jobwick" } span.tag { (config.environment()) } }
-                        nav aria-label="Sections" {
-                            @for (path, name) in SECTIONS.into_iter().filter(|(path, _)| site.mailbox || *path != "/mail") {
-                                a href=(path) aria-current=[(path == self.section).then_some("page")] { (name) }
-                            }
-                        }
-                    }
-                    main {
-                        p #offline .notice.bad role="status" hidden { "The dashboard does not answer. What you see may be out of date." }
-                        @if let Some(notice) = notice { p.notice role="status" { (notice) } }
-                        div #content data-live[self.live] { h1 { (self.title) } (content) }
-                    }
-                }
-            }
-        };
-        Html(page.into_string()).into_response()
-    }
-}
-
-/// Why a page could not be made.
-pub(super) struct PageError(pub StatusCode, pub String);
-
-impl From<anyhow::Error> for PageError {
-    fn from(error: anyhow::Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}"))
-    }
-}
-
-impl PageError {
-    pub fn missing(what: impl std::fmt::Display) -> Self {
-        Self(StatusCode::NOT_FOUND, what.to_string())
-    }
-}
-
-impl IntoResponse for PageError {
-    fn into_response(self) -> Response {
-        let title = if self.0 == StatusCode::NOT_FOUND { "Not found" } else { "That did not work" };
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (title) " · Jobwick" }
-                    link rel="stylesheet" href="/assets/style.css";
-                }
-                body { main { h1 { (title) } p.notice.bad { (self.1) } p { a href="/" { "Back to the overview" } } } }
-            }
-        };
-        (self.0, Html(page.into_string())).into_response()
-    }
-}
-
-pub(super) type Reply = Result<Response, PageError>;
-
-impl Site {
-    /// Ends an action. The next page says what it did.
-    pub(super) fn done(&self, notice: impl Into<String>, then: &str) -> Reply {
-        *self.notice.lock() = Some(notice.into());
-        Ok(Redirect::to(then).into_response())
-    }
-}
 
 /// For a path segment or a query value.
 pub(super) fn encoded(text: &str) -> impl std::fmt::Display {
@@ -138,6 +41,56 @@ pub(super) fn millis(millis: f64) -> String {
 
 pub(super) fn when(time: Time, now: Time) -> Markup {
     html! { time datetime=(time) title=(time) { @if time > now { "in " (span(time - now)) } @else { (span(now - time)) " ago" } } }
+}
+
+/// The script rewrites it in the browser's zone.
+pub(super) fn exactly(time: Time) -> Markup {
+    html! { time.exact datetime=(time) { (time) } }
+}
+
+pub(super) fn when_exactly(time: Time, now: Time) -> Markup {
+    html! { (when(time, now)) span.soft { " (" (exactly(time)) ")" } }
+}
+
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn job_path(id: &str) -> String {
+    format!("/job?id={}", encoded(id))
+}
+
+pub(super) fn job_link(id: &str) -> Markup {
+    html! { a href=(job_path(id)) { code { (id) } } }
+}
+
+pub(super) fn state_tag(state: State) -> Markup {
+    html! {
+        span.tag.good[state == State::Succeeded].bad[state == State::Failed].warn[state == State::Retrying].busy[state == State::Running] { (state) }
+    }
+}
+
+pub(super) fn progress_bar(progress: Progress) -> Markup {
+    html! { progress aria-label="Progress" value=(progress.done) max=(if progress.total > 0.0 { progress.total } else { 1.0 }) {} (progress) }
+}
+
+/// What an attempt used, logged and failed of.
+pub(super) fn attempt_details(attempt: &AttemptRecord) -> Markup {
+    html! {
+        p.soft { (millis(attempt.millis)) " · " (number(attempt.fuel)) " fuel · " (limits::bytes(attempt.memory)) " · plugin " code { (attempt.plugin.get(..8).unwrap_or_default()) } }
+        @if attempt.error.is_some() || !attempt.logs.is_empty() {
+            pre {
+                @for line in &attempt.logs { span.soft { (line.level) ": " (line.message) "\n" } }
+                @if let Some(error) = &attempt.error { (error) }
+            }
+        }
+    }
+}
+
+/// The link to the next page, if there is one. `query` is the list's filter.
+pub(super) fn more(path: &str, query: &str, next: Option<&str>, label: &str) -> Markup {
+    let and = if query.is_empty() { "" } else { "&" };
+    html! { @if let Some(next) = next { p { a.button href={ (path) "?" (query) (and) "cursor=" (next) } { (label) } } } }
 }
 
 /// A heading that starts with `#` is over numbers. A wide table scrolls by itself.

@@ -1,9 +1,12 @@
-//! What Jobwick serves over HTTP: the dashboard, and a worker's endpoints.
+//! What Jobwick serves over HTTP: the dashboard, the API, and a worker's endpoints.
 
+mod api;
 mod chart;
+mod frame;
 mod guard;
 mod layout;
 mod pages;
+mod query;
 mod server;
 mod worker;
 
@@ -11,15 +14,29 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
+use axum::http::StatusCode;
 use tokio::net::TcpListener;
 
 pub use guard::Access;
 pub use pages::dashboard;
 pub use worker::endpoints;
 
+use crate::admin::Error;
 use crate::config::ConfigError;
 
 pub const DASHBOARD: &str = "127.0.0.1:7878";
+
+fn status_of(error: &Error) -> StatusCode {
+    match error {
+        Error::Invalid(_) => StatusCode::BAD_REQUEST,
+        Error::UnknownName(_) | Error::NotFound(_) => StatusCode::NOT_FOUND,
+        Error::Conflict(_) => StatusCode::CONFLICT,
+        Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+        Error::Unfit(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        Error::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
+        Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
 
 /// A bare port is on loopback.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {

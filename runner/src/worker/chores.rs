@@ -102,6 +102,32 @@ impl Worker {
         }
     }
 
+    pub(super) async fn tidy_history(&self) {
+        let history = &self.engine.history;
+        while self.stop.run_until_cancelled(history.untidy.notified()).await.is_some() {
+            if let Err(error) = history.tidy().await {
+                tracing::warn!("cannot tidy the history, and will try again: {error:#}");
+            }
+            self.nap(SECOND / 10).await;
+        }
+    }
+
+    /// What is cut off here, another worker takes up.
+    pub(super) async fn see_orders_through(&self) {
+        let look = async || {
+            if !self.queues.is_empty() {
+                self.engine.watch_for_workers().await?;
+            }
+            Box::pin(self.engine.see_orders_through()).await
+        };
+        while let Some(looked) = self.stop.run_until_cancelled(look()).await {
+            if let Err(error) = looked {
+                tracing::warn!("cannot finish what operators began, and will try again: {error:#}");
+            }
+            self.nap(4 * self.interval()).await;
+        }
+    }
+
     pub(super) async fn consume_dlq(&self, name: &str) {
         let (queue, visibility, mut failures) =
             (self.engine.queue(), self.engine.config().backend.visibility.0, 0);

@@ -66,11 +66,17 @@ impl Lane {
         };
         let target = (engine.queue().clone(), spec.name.clone());
         let (queue, name) = target.clone();
+        let history = engine.history.clone();
         let deletes = Batcher::new(
             Shape { size: call_limits.batch, calls: call_limits.calls, linger },
             move |receipts| {
                 let (queue, name) = (queue.clone(), name.clone());
-                async move { queue.delete(&name, receipts).await }
+                let history = history.clone();
+                async move {
+                    // First, so that a job whose message has gone has its record.
+                    history.flush().await;
+                    queue.delete(&name, receipts).await
+                }
             },
         );
         let shape =

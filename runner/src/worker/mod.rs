@@ -82,18 +82,34 @@ impl Worker {
                 presence.empty_retired_queues(),
                 self.alert(),
                 self.flush_stats(),
+                self.tidy_history(),
+                self.see_orders_through(),
                 self.stop_when_empty(&lanes, &presence),
                 consumers
             );
             jobs.close();
-            jobs.wait().await;
+            tokio::select! {
+                biased;
+                () = jobs.wait() => {}
+                never = presence.keep_announcing_stop() => match never {},
+            }
+        };
+        let work = async {
+            tokio::select! {
+                biased;
+                () = work => {}
+                never = self.engine.processor.watch(&self.engine.running.id) => match never {},
+            }
         };
         if self.abort.run_until_cancelled(work).await.is_none() {
             let given_back = futures::future::join_all(lanes.iter().map(|lane| lane.give_back()));
             let _ = tokio::time::timeout(3 * SECOND, given_back).await;
         }
         heartbeats.abort_all();
-        let farewell = async { tokio::join!(self.engine.flush_stats(), presence.withdraw()) };
+        let engine = &self.engine;
+        let farewell = async {
+            tokio::join!(engine.flush_stats(), presence.withdraw(), engine.running.withdraw())
+        };
         let _ = tokio::time::timeout(3 * SECOND, farewell).await;
         Ok(())
     }

@@ -10,19 +10,18 @@ use tokio::time::Instant;
 
 use super::Worker;
 use crate::engine::{HEARTBEAT, WorkerRecord};
-use crate::job::new_id;
-use crate::time::{DAY, MINUTE, SECOND};
+use crate::time::{DAY, MINUTE, SECOND, Time};
 
 pub(super) struct Presence<'a> {
     worker: &'a Worker,
-    id: String,
+    started: Time,
     /// Retired queues may still hold jobs.
     has_strays: AtomicBool,
 }
 
 impl<'a> Presence<'a> {
     pub fn new(worker: &'a Worker) -> Self {
-        Self { worker, id: new_id(), has_strays: true.into() }
+        Self { worker, started: worker.engine.now(), has_strays: true.into() }
     }
 
     pub fn has_strays(&self) -> bool {
@@ -34,6 +33,18 @@ impl<'a> Presence<'a> {
         WorkerRecord {
             job_types: config.jobs.keys().cloned().collect(),
             known_queues: config.backend_queue_names(),
+            queues: config
+                .queues
+                .keys()
+                .filter(|queue| self.worker.serves(queue))
+                .cloned()
+                .collect(),
+            host: whoami::hostname().unwrap_or_default(),
+            pid: Some(std::process::id()),
+            concurrency: Some(self.worker.concurrency),
+            version: env!("CARGO_PKG_VERSION").into(),
+            started: self.started,
+            stopping: self.worker.stop.is_cancelled(),
         }
     }
 
@@ -42,7 +53,7 @@ impl<'a> Presence<'a> {
         let mut remembered: Option<Instant> = None;
         while !self.worker.stop.is_cancelled() {
             let announce = async {
-                engine.workers.announce(&self.id, self.record()).await?;
+                engine.workers.announce(&engine.running.id, self.record()).await?;
                 if remembered.is_none_or(|at| at.elapsed() >= DAY) {
                     engine.retired.remember_current().await?;
                     remembered = Some(Instant::now());
@@ -60,8 +71,19 @@ impl<'a> Presence<'a> {
         }
     }
 
+    /// While the last jobs finish, which may take hours.
+    pub async fn keep_announcing_stop(&self) -> std::convert::Infallible {
+        let engine = &self.worker.engine;
+        tokio::time::sleep(SECOND).await;
+        loop {
+            let _ = engine.workers.announce(&engine.running.id, self.record()).await;
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    }
+
     pub async fn withdraw(&self) -> Result<()> {
-        self.worker.engine.workers.withdraw(&self.id, self.record()).await
+        let engine = &self.worker.engine;
+        engine.workers.withdraw(&engine.running.id, self.record()).await
     }
 
     /// Only the queues that were retired when the worker started. One that turns up later is more

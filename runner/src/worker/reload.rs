@@ -52,10 +52,10 @@ pub async fn changed(from: &Stamps, look: impl Fn() -> Stamps) -> Stamps {
     }
 }
 
-/// `stamps` are from before the plugins were loaded.
+/// `stamps` are from before the plugins were loaded. With no `runtime`, the process runs no jobs.
 pub async fn watch(
     engine: Arc<Engine>,
-    runtime: Runtime,
+    runtime: Option<Runtime>,
     mut project: Project,
     mut stamps: Stamps,
 ) {
@@ -74,17 +74,21 @@ pub async fn watch(
         }
         let reload = async {
             let before = Stamps::of([project.source.path.clone()]);
-            let read =
-                Project::read(&project.source.path, Secrets::Needed, project.aws.clone()).await?;
+            let secrets = if runtime.is_some() { Secrets::Needed } else { Secrets::Optional };
+            let read = Project::read(&project.source.path, secrets, project.aws.clone()).await?;
             same_backend(&engine.config(), &read.config)?;
-            whole(&project, &read)?;
+            if runtime.is_some() {
+                whole(&project, &read)?;
+            }
             // Even if a plugin is refused, its file is now one to watch.
             (stamps, project) = (Stamps::of_project(&read), read);
             // The config may have been saved again while its secrets were fetched.
             stamps.0.splice(stamps.0.len() - 1.., before.0);
-            engine.reload(
-                project.setup(project.load_plugins(&runtime).await?, Arc::new(SystemClock)),
-            );
+            let entries = match &runtime {
+                Some(runtime) => project.load_plugins(runtime).await?,
+                None => Default::default(),
+            };
+            engine.reload(project.setup(entries, Arc::new(SystemClock)));
             anyhow::Ok(())
         };
         let error = reload.await.err().map(|error| format!("{error:#}").replace('\n', " "));

@@ -4,7 +4,10 @@
 //! callers share the cost of one sync, and no send, delete or commit is answered before it is durable.
 
 mod bell;
+mod browse;
+mod ids;
 mod queue;
+mod room;
 mod schema;
 mod store;
 mod take;
@@ -110,7 +113,7 @@ impl Sqlite {
 fn connect(path: &Path) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(PATIENCE)?;
-    connection.set_prepared_statement_cache_capacity(48);
+    connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }
 
@@ -172,6 +175,11 @@ fn write_forever(
             .pragma_update(None, "synchronous", level)
             .and_then(|()| connection.transaction_with_behavior(TransactionBehavior::Immediate));
         let transaction = transaction.map_err(anyhow::Error::from);
+        if let Ok(transaction) = &transaction
+            && let Err(error) = all_or_nothing(transaction, || room::make_room(transaction))
+        {
+            tracing::debug!("cannot drop history to make room: {error:#}");
+        }
         let replies: Vec<_> =
             gathered.into_iter().map(|(task, _)| task(transaction.as_deref())).collect();
         let outcome = transaction.and_then(|transaction| {

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::take::{IS_READY, take, unblock_next};
 use super::turns::{Dealer, TIMED, stream_of};
-use super::{Flush, Sqlite};
-use crate::backend::{CallLimits, Delivery, Outgoing, Queue, QueueState};
+use super::{Flush, Sqlite, ids};
+use crate::backend::{Browse, CallLimits, Delivery, Outgoing, Queue, QueueState};
 use crate::batcher::all_failed;
 use crate::config::QueueSpec;
 use crate::limits;
@@ -126,10 +126,10 @@ fn insert(
         stream,
         tenant
     ])?;
-    Ok(())
+    ids::note_insert(db, db.last_insert_rowid())
 }
 
-fn parse_receipt(receipt: &str) -> Result<(i64, u32)> {
+pub(super) fn parse_receipt(receipt: &str) -> Result<(i64, u32)> {
     let parsed = receipt.split_once(':').and_then(|(id, n)| id.parse().ok().zip(n.parse().ok()));
     parsed.context("the receipt is not valid")
 }
@@ -270,6 +270,10 @@ impl Queue for Sqlite {
             })?)
         })
         .await
+    }
+
+    fn browser(&self) -> Option<&dyn Browse> {
+        Some(self)
     }
 
     async fn in_use(&self) -> Result<Vec<String>> {

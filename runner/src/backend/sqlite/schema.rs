@@ -56,6 +56,9 @@ fn fair_turns() -> String {
     )
 }
 
+/// See `ids.rs`. Rows that a worker sends without knowing this table are still found.
+const MESSAGE_IDS: &str = "CREATE TABLE IF NOT EXISTS message_ids (block INTEGER PRIMARY KEY, hashes BLOB NOT NULL) STRICT";
+
 /// Zero for a new file.
 pub(super) fn check_format(db: &Connection) -> Result<i64> {
     let found: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
@@ -70,7 +73,7 @@ fn has_table(db: &Connection, name: &str) -> Result<bool> {
 }
 
 pub(super) fn bring_up_to_date(db: &mut Connection) -> Result<()> {
-    if has_table(db, "tenants")? {
+    if has_table(db, "message_ids")? {
         return Ok(());
     }
     // Several processes may start at once, so it looks again with the lock held.
@@ -82,6 +85,7 @@ pub(super) fn bring_up_to_date(db: &mut Connection) -> Result<()> {
     if !has_table(&setup, "tenants")? {
         setup.execute_batch(&fair_turns())?;
     }
+    setup.execute_batch(MESSAGE_IDS)?;
     Ok(setup.commit()?)
 }
 

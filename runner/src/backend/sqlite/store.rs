@@ -82,8 +82,18 @@ impl Store for Sqlite {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<Commit> {
+        self.commit_with(Flush::BeforeAnswering, writes).await
+    }
+
+    async fn commit_unsynced(&self, writes: Vec<Write>) -> Result<Commit> {
+        self.commit_with(Flush::Later, writes).await
+    }
+}
+
+impl Sqlite {
+    async fn commit_with(&self, flush: Flush, writes: Vec<Write>) -> Result<Commit> {
         Write::check(&writes)?;
-        self.write(Flush::BeforeAnswering, move |db, now| {
+        self.write(flush, move |db, now| {
             let mut refused = Vec::new();
             for (position, Write { key, condition, .. }) in writes.iter().enumerate() {
                 if *condition != Condition::Any

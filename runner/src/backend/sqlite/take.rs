@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Row, params};
 
 use super::turns::{Served, TIMED, forget_if_done, promote, turns_of};
 use crate::backend::Delivery;
@@ -72,22 +72,31 @@ fn first_of(
         && *bytes <= MOST_BYTES
         && let Some(row) = rows.next()?
     {
-        let id: i64 = row.get(0)?;
-        let sent: i64 = row.get(1)?;
-        let receives = row.get::<_, u32>(2)?.saturating_add(1);
-        let delivery = Delivery {
-            message_id: format!("{sent:x}-{id}"),
-            receipt: format!("{id}:{receives}"),
-            body: row.get(4)?,
-            receives,
-            sent: Time::from_millis(sent),
-            received: now,
-            group: row.get(3)?,
-        };
+        let delivery = delivery(row, 1, now)?;
         *bytes += delivery.body.len();
-        found.push(Ready { id, turn: row.get(5)?, tenant: row.get(6)?, delivery });
+        found.push(Ready { id: row.get(0)?, turn: row.get(5)?, tenant: row.get(6)?, delivery });
     }
     Ok(found)
+}
+
+pub(super) fn receipt(id: i64, receives: u32) -> String {
+    format!("{id}:{receives}")
+}
+
+/// Reads a row that starts with `id, sent, receives, grp, body`, and counts `more` receives.
+pub(super) fn delivery(row: &Row, more: u32, now: Time) -> rusqlite::Result<Delivery> {
+    let id: i64 = row.get(0)?;
+    let sent: i64 = row.get(1)?;
+    let receives = row.get::<_, u32>(2)?.saturating_add(more);
+    Ok(Delivery {
+        message_id: format!("{sent:x}-{id}"),
+        receipt: receipt(id, receives),
+        body: row.get(4)?,
+        receives,
+        sent: Time::from_millis(sent),
+        received: now,
+        group: row.get(3)?,
+    })
 }
 
 fn hide_or_redrive(

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use anyhow::{Context as _, Result, ensure};
 use indexmap::IndexMap;
 
-use super::list::Listed;
+use crate::admin::FailureView;
 use crate::cli::output::{count, note};
 use crate::cli::send::read_payload;
 use crate::cli::{Context, usage};
@@ -52,9 +52,9 @@ fn set(payload: Json, assignment: &str) -> Result<Json> {
 }
 
 #[derive(serde::Serialize)]
-struct Edited<'a> {
+struct Edited {
     #[serde(flatten)]
-    listed: Listed<'a>,
+    listed: FailureView,
     kept_steps: Vec<String>,
 }
 
@@ -69,8 +69,8 @@ pub(super) fn note_kept_steps(id: &str, steps: &[String]) {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
-    let engine = cx.engine().await?;
-    let failed = engine.failed.get(&args.id).await?;
+    let admin = cx.admin().await?;
+    let failed = admin.failure(&args.id, None).await?;
     let given = args
         .payload
         .as_deref()
@@ -98,16 +98,11 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
             .into();
     }
     let edit = Edit { payload: &payload, job: args.job.as_deref(), drop_steps: args.drop_steps };
-    let edited = engine.failed.edit(&failed, edit).await?;
-    let kept_steps = engine.failed.steps_done(&edited).await?;
+    let edited = admin.edit_failure(&failed, edit).await?;
+    let kept_steps = admin.engine.failed.steps_done(&edited).await?;
     note_kept_steps(&args.id, &kept_steps);
     if args.retry {
-        engine
-            .failed
-            .retry(std::slice::from_ref(&edited))
-            .await?
-            .into_iter()
-            .collect::<Result<()>>()?;
+        admin.retry_failure(edited.clone()).await?;
     }
     let next = if args.retry {
         " and retried".into()
@@ -115,7 +110,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         format!("; retry it with: jobwick failed retry {}", args.id)
     };
     cx.answer(
-        &Edited { listed: Listed::from(&edited.value), kept_steps },
+        &Edited { listed: FailureView::from(&edited.value), kept_steps },
         format_args!("edited{next}"),
     )
 }

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 
 use super::Filters;
-use super::list::Listed;
+use crate::admin::{Admin, FailureView};
 use crate::cli::Context;
 use crate::cli::output::ExportFormat;
 use crate::cli::output::{count, note};
-use crate::engine::Engine;
 use crate::job::json;
 use crate::sandbox::Portable;
 use crate::table::{Cells, Fidelity, Sheet, UTF8_MARK};
@@ -45,9 +44,9 @@ fn create(path: Option<&PathBuf>) -> Result<Box<dyn Write>> {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
-    let engine = cx.engine().await?;
+    let admin = cx.admin().await?;
     if let Some(id) = &args.recording {
-        let portable = portable(&engine, id).await?;
+        let portable = portable(&admin, id).await?;
         let mut out = create(args.out.as_ref())?;
         return Ok(writeln!(out, "{}", json(&portable)).and_then(|()| out.flush())?);
     }
@@ -63,13 +62,13 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let named_json = is_named(&["jsonl", "ndjson", "json"]);
     let as_json = args.format.map_or(cx.json || named_json, |format| format == ExportFormat::Jsonl);
     let (mut failures, mut out, mut total) =
-        (engine.failed.search(args.filters.into(), None), create(args.out.as_ref())?, 0);
+        (admin.engine.failed.search(args.filters.into(), None), create(args.out.as_ref())?, 0);
     let mut sheet = Sheet::new(&OWN_COLUMNS, Fidelity::ToReturn)?;
     while let page @ [_, ..] = &failures.page().await?[..] {
         for failed in page {
             let (job, error) = (&failed.job, &failed.failure().error);
             if as_json {
-                writeln!(out, "{}", json(&Listed::from(&failed.value)))?;
+                writeln!(out, "{}", json(&FailureView::from(&failed.value)))?;
             } else {
                 let cells = Cells::default()
                     .with("id", &job.id)
@@ -90,7 +89,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     Ok(())
 }
 
-async fn portable(engine: &Engine, id: &str) -> Result<Portable> {
-    let failed = engine.failed.get(id).await?;
-    Portable::new(&failed.job, engine.failed.recording(&failed).await?)
+async fn portable(admin: &Admin, id: &str) -> Result<Portable> {
+    let failed = admin.failure(id, None).await?;
+    Portable::new(&failed.job, admin.engine.failed.recording(&failed).await?)
 }

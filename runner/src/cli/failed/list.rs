@@ -1,14 +1,13 @@
 //! `jobwick failed list`
 
 use anyhow::Result;
-use serde::Serialize;
 
 use super::Filters;
+use crate::admin::FailureView;
 use crate::cli::Context;
 use crate::cli::output::{Table, count, json_line, note};
-use crate::engine::{Causes, Engine, Failed, Filter};
-use crate::job::{Fault, Json, did_you_mean};
-use crate::time::Time;
+use crate::engine::{Causes, Engine, Filter};
+use crate::job::did_you_mean;
 
 /// List failed jobs, by id
 #[derive(clap::Args)]
@@ -25,40 +24,6 @@ pub struct Args {
     after: Option<String>,
     #[command(flatten)]
     filters: Filters,
-}
-
-#[derive(Serialize)]
-pub struct Listed<'a> {
-    id: &'a str,
-    job: &'a str,
-    payload: Json,
-    attempts: u32,
-    error: &'a Fault,
-    failed_at: Time,
-    run: u32,
-    batch: Option<&'a str>,
-    /// A message from another producer, as it arrived.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body: Option<&'a str>,
-}
-
-impl<'a> From<&'a Failed> for Listed<'a> {
-    fn from(failed: &'a Failed) -> Self {
-        let (job, failure) = (&failed.job, failed.failure());
-        let (batch, body) =
-            (job.state.member.as_ref().map(|member| &*member.batch), failure.body.as_deref());
-        Self {
-            id: &job.id,
-            job: &job.job,
-            payload: failed.payload(),
-            attempts: job.state.attempts,
-            error: &failure.error,
-            failed_at: failure.at,
-            run: job.state.run,
-            batch,
-            body,
-        }
-    }
 }
 
 /// A misspelt filter must not read as good news.
@@ -93,7 +58,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         for failed in page.iter().take(left) {
             let (job, failure) = (&failed.job, failed.failure());
             if cx.json {
-                json_line(&Listed::from(&failed.value))?
+                json_line(&FailureView::from(&failed.value))?
             } else {
                 table.row(&[&job.id, &job.job, &failure.at, &job.state.attempts, &failure.error])?
             }

@@ -10,10 +10,11 @@ mod show;
 
 use anyhow::{Result, ensure};
 
-use super::{Context, usage};
-use crate::engine::{Engine, Failed, Failures, Filter, Kept};
+use super::{Context, moment, usage};
+use crate::admin::Admin;
+use crate::engine::{Failed, Failures, Filter, Kept};
 use crate::job::Kind;
-use crate::time::{Clock, Period, SystemClock, Time};
+use crate::time::Time;
 
 /// Understand, mend and retry failed jobs
 #[derive(clap::Subcommand)]
@@ -65,10 +66,6 @@ pub struct Filters {
     batch: Option<String>,
 }
 
-fn moment(text: &str) -> Result<Time, String> {
-    text.parse().map(|age: Period| SystemClock.now() - age.0).or_else(|_| Time::parse_local(text))
-}
-
 impl From<Filters> for Filter {
     fn from(Filters { job, kind, since, until, text, cause, batch }: Filters) -> Self {
         Self { job, kind, since, until, text, cause, batch }
@@ -93,7 +90,8 @@ pub enum Chosen {
 }
 
 impl Choice {
-    async fn open(&self, engine: &Engine) -> Result<Chosen> {
+    async fn open(&self, admin: &Admin) -> Result<Chosen> {
+        let engine = &admin.engine;
         let mut filter = Filter::from(self.filters.clone());
         if self.ids.is_empty() {
             ensure!(
@@ -106,8 +104,9 @@ impl Choice {
         }
         let mut named = Vec::new();
         for id in self.ids.iter().collect::<indexmap::IndexSet<_>>() {
-            named
-                .extend(Some(engine.failed.get(id).await?).filter(|failed| filter.matches(failed)));
+            named.extend(
+                Some(admin.failure(id, None).await?).filter(|failed| filter.matches(failed)),
+            );
         }
         Ok(Chosen::Named(named))
     }

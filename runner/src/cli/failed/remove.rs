@@ -20,12 +20,12 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, Args { dry_run, yes, mut choice }: Args, all: bool) -> Result<()> {
-    let engine = cx.engine().await?;
+    let admin = cx.admin().await?;
     choice.all |= all;
     // Opened first, so that it takes nothing that fails while the question is open.
-    let mut chosen = choice.open(&engine).await?;
+    let mut chosen = choice.open(&admin).await?;
     if dry_run || !yes && choice.ids.is_empty() {
-        let (mut counted, mut total) = (choice.open(&engine).await?, 0);
+        let (mut counted, mut total) = (choice.open(&admin).await?, 0);
         while let Some(page) = counted.page().await? {
             total += page.len() as u64;
         }
@@ -41,8 +41,7 @@ pub async fn run(cx: &Context, Args { dry_run, yes, mut choice }: Args, all: boo
     }
     let mut removed = 0;
     while let Some(page) = chosen.page().await? {
-        engine.failed.forget(&page).await?;
-        removed += page.len() as u64;
+        removed += admin.engine.failed.forget(&page).await? as u64;
     }
     cx.answer(
         &json!({ "removed": removed }),

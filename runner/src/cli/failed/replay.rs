@@ -134,12 +134,13 @@ pub async fn run(cx: &Context, Args { plugin, from, choice }: Args) -> Result<()
         let replayed = player.replay(&job, &recording).await?;
         player.report(&job, &replayed)?;
     } else {
-        let engine = cx.engine().await?;
-        let mut chosen = choice.open(&engine).await?;
+        let admin = cx.admin().await?;
+        let mut chosen = choice.open(&admin).await?;
         while let Some(page) = chosen.page().await? {
             for failed in page {
                 let replayed =
-                    match Portable::new(&failed.job, engine.failed.recording(&failed).await?) {
+                    match Portable::new(&failed.job, admin.engine.failed.recording(&failed).await?)
+                    {
                         Ok(Portable { job, recording }) => player.replay(&job, &recording).await?,
                         Err(error) => Replayed::diverged(format!("{error:#}")),
                     };

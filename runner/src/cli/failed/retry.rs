@@ -13,7 +13,7 @@ use super::export::OWN_COLUMNS;
 use crate::cli::Context;
 use crate::cli::output::{Reported, count, note};
 use crate::config::Rate;
-use crate::engine::{Edit, Engine, Failed, Filter, Kept};
+use crate::engine::{Edit, Engine, Failed, Filter, Kept, Unrepaired};
 use crate::input::{Dialect, Format, Input, Row};
 use crate::job::{Json, json};
 use crate::table::{fields_of, restored, unmarked};
@@ -69,6 +69,9 @@ impl Retrier<'_> {
             for (failed, result) in some.iter().zip(results) {
                 match result {
                     Ok(()) => self.retried += 1,
+                    Err(error @ Unrepaired::Changed) => {
+                        note(format_args!("{}: {error}", failed.job.id))
+                    }
                     Err(error) => {
                         self.refused += 1;
                         note(format_args!("{} stays in the store: {error:#}", failed.job.id));
@@ -81,9 +84,9 @@ impl Retrier<'_> {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
-    let engine = cx.engine().await?;
+    let admin = cx.admin().await?;
     let mut retrier = Retrier {
-        engine: &engine,
+        engine: &admin.engine,
         rate: args.rate,
         dry_run: args.dry_run,
         next: Instant::now(),
@@ -94,7 +97,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         let input = Input::open(path, args.dialect)?;
         from_file(&mut retrier, &input, args.choice.filters.into(), args.drop_steps).await?;
     } else {
-        let mut chosen = args.choice.open(&engine).await?;
+        let mut chosen = args.choice.open(&admin).await?;
         while let Some(page) = chosen.page().await? {
             retrier.retry(&page).await?;
         }
@@ -212,7 +215,7 @@ async fn from_file(
             }
             Ok(mended) if mended.is_changed() => {
                 let edited = engine.failed.edited(&mended.failed, mended.edit(drop_steps)).await;
-                if edited.map_err(|error| at(line, error))?.job.state.steps_of.is_some() {
+                if edited.map_err(|error| at(line, error.into()))?.job.state.steps_of.is_some() {
                     let kept = engine.failed.steps_done(&mended.failed).await?;
                     super::edit::note_kept_steps(&mended.failed.job.id, &kept);
                 }

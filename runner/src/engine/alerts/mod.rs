@@ -3,4 +3,4 @@
 mod notifier;
 mod throttle;
 
-pub use notifier::Alerts;
+pub use notifier::{Alerts, SentAlert};

@@ -271,8 +271,8 @@ impl Alerts {
     }
 
     /// The newest first.
-    pub fn history(&self) -> Pager<SentAlert> {
-        self.records.scan(keys::ALERT_HISTORY, Range::default()).by(100)
+    pub fn history(&self, after: Option<String>) -> Pager<SentAlert> {
+        self.records.scan(keys::ALERT_HISTORY, Range::after(after)).by(100)
     }
 }
 

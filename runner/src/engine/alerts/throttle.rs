@@ -33,6 +33,10 @@ impl Throttle {
                 id: held.id,
                 event: held.event,
                 count: held.count + news.count,
+                failed_between: held
+                    .failed_between
+                    .zip(news.failed_between)
+                    .map(|(held, new)| (held.0.min(new.0), held.1.max(new.1))),
                 ..news.clone()
             },
             (_, Event::Failed) if now < self.quiet_until => {

@@ -20,7 +20,9 @@ use crate::limits::MIB;
 const SHARDS: u32 = 32;
 const PARTITIONS: u32 = 4;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Ending {
     Succeeded,
@@ -34,7 +36,7 @@ impl std::fmt::Display for Ending {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Tally {
     pub total: u64,
     pub succeeded: u64,

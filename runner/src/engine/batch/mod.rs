@@ -11,7 +11,7 @@ mod upload;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use count::{Ending, Tally};
@@ -20,11 +20,13 @@ pub use results::MemberResult;
 pub use results::results_page;
 pub use upload::{UploadPlan, Uploads};
 
-use crate::backend::{Condition, Key, Range, Write};
+use crate::backend::{Condition, Key, Write};
 use crate::engine::flow::Switchboard;
-use crate::engine::records::{Contention, Kept, Pager, Records, keys, put, unchanged};
+use crate::engine::records::{
+    Contention, Kept, Mark, Records, Stretch, StretchOf, keys, put, unchanged,
+};
 use crate::engine::send::{Outbox, Timer};
-use crate::job::{Envelope, Json, NewBatch, derived_id, json};
+use crate::job::{Envelope, Json, NewBatch, Sieve, derived_id, json};
 use crate::limits;
 use crate::time::Time;
 use count::Counter;
@@ -102,7 +104,6 @@ impl Batches {
 
     /// Members that have not started are counted as cancelled when they are delivered.
     pub async fn cancel(&self, name: &str) -> Result<()> {
-        ensure!(self.get(name).await?.completed.is_none(), "the batch {name} has ended already");
         self.close(name, true).await
     }
 
@@ -197,19 +198,14 @@ impl Batches {
         self.records.get(&keys::batch(name)).await
     }
 
-    pub async fn get(&self, name: &str) -> Result<BatchState> {
-        crate::job::check_batch_name(name).map_err(anyhow::Error::msg)?;
-        let found = self.find(name).await?;
-        Ok(found
-            .with_context(|| {
-                format!("no batch is named {name}; `jobwick batch list` shows the names")
-            })?
-            .value)
-    }
-
-    /// By name.
-    pub fn list(&self, after: Option<String>) -> Pager<BatchState> {
-        self.records.scan(keys::BATCHES, Range::after(after))
+    /// The newest first.
+    pub async fn list(&self, mark: &Mark) -> Result<Stretch<BatchState>> {
+        let which =
+            StretchOf { partition: keys::BATCHES, mark, sieve: &Sieve::default(), size: 20_000 };
+        let by_age = |batch: Kept<BatchState>| {
+            Some((format!("{} {}", batch.created.sortable(), batch.name), batch.value))
+        };
+        self.records.stretch(which, by_age).await
     }
 
     pub async fn are_complete(&self, names: &[String]) -> Result<bool> {

@@ -133,6 +133,34 @@ impl Batches {
     pub fn results(&self, name: &str) -> Results {
         Results { pager: Merged::new(&self.records, name, None, 500), ahead: None }
     }
+
+    /// Up to `most` of them, from after the sort key `after`. Empty only at the end.
+    pub async fn some_results(
+        &self,
+        name: &str,
+        after: Option<String>,
+        most: usize,
+    ) -> Result<Vec<Kept<MemberResult>>> {
+        some_results(&self.records, name, after, most).await
+    }
+}
+
+async fn some_results(
+    records: &Records,
+    batch: &str,
+    after: Option<String>,
+    most: usize,
+) -> Result<Vec<Kept<MemberResult>>> {
+    let mut members = Merged::new(records, batch, after, 150);
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    while page.len() < most
+        && bytes < crate::limits::MIB
+        && let Some(member) = members.next().await?
+    {
+        bytes += member.weight();
+        page.push(member);
+    }
+    Ok(page)
 }
 
 pub async fn results_page(
@@ -145,15 +173,7 @@ pub async fn results_page(
         members: Vec<&'a MemberResult>,
         next: Option<&'a str>,
     }
-    let (mut members, mut page, mut bytes) =
-        (Merged::new(records, batch, cursor, 150), Vec::new(), 0);
-    while page.len() < 1000
-        && bytes < crate::limits::MIB
-        && let Some(member) = members.next().await?
-    {
-        bytes += member.weight();
-        page.push(member);
-    }
+    let page = some_results(records, batch, cursor, 1000).await?;
     let page = Page {
         members: page.iter().map(|member| &member.value).collect(),
         next: page.last().map(|last| &*last.sort),

@@ -1,12 +1,13 @@
 //! The tick's care for batches. It costs the same however many there are.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
 
 use super::{Batches, member_partitions};
 use crate::backend::{Key, Range, Write};
 use crate::engine::records::{keys, put};
 use crate::limits;
+use crate::time::Time;
 
 /// A batch is completed by its last member. Rechecks only catch one whose completion was lost.
 const RECHECKS_A_TICK: usize = 4;
@@ -56,11 +57,7 @@ impl Batches {
         Ok(())
     }
 
-    pub async fn forget(&self, name: &str) -> Result<()> {
-        let completed = self.get(name).await?.completed;
-        let completed = completed.with_context(|| {
-            format!("the batch {name} has not ended; cancel it, and let a worker count its jobs")
-        })?;
+    pub async fn forget(&self, name: &str, completed: Time) -> Result<()> {
         let mut budget = usize::MAX;
         self.remove(name, keys::batch_removal(name, completed + limits::BATCHES_KEPT), &mut budget)
             .await

@@ -8,14 +8,14 @@ use super::Processor;
 use super::process::ActiveJob;
 use crate::config::JobType;
 use crate::engine::failed::redriven;
-use crate::engine::flow::expiry;
+use crate::engine::flow::{CANCELLED, expiry};
+use crate::engine::send::Unlisted;
 use crate::job::{Fault, Finished, Kind, Reason};
 use crate::limits;
 use crate::time::{MINUTE, SECOND, jittered};
 
 /// From this many unexplained receives, a job may be the one that kills its worker.
 const SUSPECT: u32 = 3;
-const BATCH_CANCELLED: &str = "its batch was cancelled";
 
 pub(super) enum Stop {
     /// Until a known time, or where it cannot join a line.
@@ -27,6 +27,8 @@ pub(super) enum Stop {
     NotOurs,
     Dead(Fault),
     Cancelled(&'static str),
+    /// Its listing says that it has been cancelled or replaced, which is on record already.
+    StandDown(Unlisted),
     /// It has run already.
     Finished(Finished),
     Unavailable(anyhow::Error),
@@ -58,16 +60,21 @@ impl Processor {
             return Err(Stop::Finished(finished.clone()));
         }
         if state.cancelled {
-            return Err(Stop::Cancelled(BATCH_CANCELLED));
+            let reason = self.switchboard.current().await.cancellation(&active.envelope);
+            return Err(Stop::Cancelled(reason.unwrap_or(CANCELLED)));
         }
         let job = active.setup.config.job(&active.envelope.job).map_err(Stop::Dead)?.clone();
         if active.delivery.receives > 1 || active.envelope.state.unsure {
             Box::pin(self.recall(active, &job)).await?;
         }
+        // First too, so that a cancelled job claims nothing, and is neither delayed nor failed.
+        if let Some(reason) = self.switchboard.current().await.cancellation(&active.envelope) {
+            return Err(Stop::Cancelled(reason));
+        }
         self.watch_age(active).await;
         self.check_time(active, &job)?;
         self.check_history(active)?;
-        if active.envelope.state.listed
+        if active.may_be_listed()
             || active.envelope.unique.is_some()
             || active.envelope.state.firing.is_some()
         {
@@ -146,13 +153,21 @@ impl Processor {
         Ok(())
     }
 
-    async fn check_claims(&self, active: &mut ActiveJob<'_>) -> Result<(), Stop> {
-        if active.envelope.state.listed {
-            if !self.scheduled.unlist(&active.envelope.id).await? {
-                return Err(Stop::Cancelled("it was cancelled"));
-            }
-            active.edit().state.listed = false;
+    /// Takes the job off the lists of those that wait for a time, unless it is marked there.
+    pub(super) async fn unlist(&self, active: &mut ActiveJob<'_>) -> Result<(), Stop> {
+        if !active.may_be_listed() {
+            return Ok(());
         }
+        let was_hidden = active.was_hidden;
+        match self.scheduled.unlist(active.edit(), was_hidden).await? {
+            Unlisted::MayRun => active.was_hidden = false,
+            marked => return Err(Stop::StandDown(marked)),
+        }
+        Ok(())
+    }
+
+    async fn check_claims(&self, active: &mut ActiveJob<'_>) -> Result<(), Stop> {
+        self.unlist(active).await?;
         if active.envelope.unique.is_some() && !active.envelope.state.claimed {
             if !self.unique_keys.claim_late(&active.envelope).await? {
                 return Err(Stop::Cancelled("another job holds its unique key"));
@@ -171,8 +186,8 @@ impl Processor {
         if active.envelope.state.queued.is_some() && switches.may_hold(job) {
             switches = Box::pin(self.switchboard.as_of(active.delivery.received)).await;
         }
-        if switches.has_cancelled(&active.envelope) {
-            return Err(Stop::Cancelled(BATCH_CANCELLED));
+        if let Some(reason) = switches.cancellation(&active.envelope) {
+            return Err(Stop::Cancelled(reason));
         }
         match switches.paused_since(job) {
             Some(since) if active.fifo => {

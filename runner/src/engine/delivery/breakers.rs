@@ -138,7 +138,7 @@ impl Processor {
                 let stop = self.park(active, name, &circuit, *retry_after);
                 if active.fifo {
                     // If this is lost, the job is only excused once more than it should be.
-                    let _ = self.records.write([self.progress(active, None, false)]).await;
+                    let _ = self.records.write([self.retry_state(active, None, false)]).await;
                 }
                 return Verdict::Excused(stop);
             }

@@ -64,8 +64,12 @@ impl Processor {
         let due = self.records.now() + wait;
         let envelope = active.edit();
         (envelope.not_before, envelope.state.parked) = (Some(due), None);
+        envelope.state.retry_listed = true;
+        let listing = self.retry_listing(active, None);
         if active.fifo {
-            self.records.write([self.progress(active, None, false)]).await?;
+            self.records.write([self.retry_state(active, None, false), listing]).await?;
+        } else if let Err(error) = self.records.write([listing]).await {
+            tracing::warn!(id = active.envelope.id, "cannot list the snoozed job: {error:#}");
         }
         self.defer(active, wait).await
     }

@@ -1,5 +1,6 @@
 //! One job's life. In reading order: `process`, `admit` with `limits` and `breakers`, then
 //! `wait_in_line` and `defer` for a job that must wait, and `retry` and `finish` for one that has run.
+//! `watch` looks after attempts while they run.
 
 mod admit;
 mod breakers;
@@ -11,6 +12,7 @@ mod process;
 mod retry;
 mod slot_planner;
 mod wait_in_line;
+mod watch;
 
 use std::sync::Arc;
 
@@ -20,11 +22,11 @@ use crate::engine::alerts::Alerts;
 use crate::engine::cron::Cron;
 use crate::engine::endings::Endings;
 use crate::engine::flow::{Breakers, Gates, Joins, Slots, Switchboard};
-use crate::engine::history::{AgeWatch, Journal, Stats};
+use crate::engine::history::{AgeWatch, History, Journal, Stats};
 use crate::engine::ports::{LiveSetup, Shared};
 use crate::engine::records::Records;
 use crate::engine::send::{Outbox, Scheduled, UniqueKeys};
-use crate::engine::workers::Workers;
+use crate::engine::workers::{Running, Workers};
 
 /// Takes each delivery from its queue to its settlement.
 pub struct Processor {
@@ -41,6 +43,8 @@ pub struct Processor {
     pub(super) slots: Arc<Slots>,
     pub(super) joins: Joins,
     pub(super) workers: Arc<Workers>,
+    pub(super) running: Arc<Running>,
+    pub(super) history: Arc<History>,
     pub(super) cron: Arc<Cron>,
     pub(super) endings: Arc<Endings>,
     pub(super) ages: Arc<AgeWatch>,

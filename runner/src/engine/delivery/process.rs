@@ -16,10 +16,12 @@ use super::capacity::Permit;
 use crate::backend::{Delivery, Settlement};
 use crate::config::JobType;
 use crate::engine::batch::Ending;
-use crate::engine::flow::{Slot, TurnUse};
-use crate::engine::ports::{Invocation, Setup};
-use crate::job::{Envelope, Fault, Finished, Kind, Outcome, Report, Turn};
-use crate::time::{MINUTE, Period, SECOND, doubled, jittered};
+use crate::engine::flow::{CANCELLED, Slot, TurnUse};
+use crate::engine::history::AttemptRecord;
+use crate::engine::ports::{Control, Invocation, Setup};
+use crate::engine::send::Unlisted;
+use crate::job::{Envelope, Fault, Finished, Kind, Outcome, Progress, Report, Turn};
+use crate::time::{MINUTE, Period, SECOND, Time, doubled, jittered};
 
 /// A delivery that is being worked on.
 pub(super) struct ActiveJob<'a> {
@@ -34,11 +36,29 @@ pub(super) struct ActiveJob<'a> {
     /// The dependencies that this attempt probes.
     pub probing: Vec<String>,
     pub spent_turns: Vec<(Turn, TurnUse)>,
+    /// An earlier delivery may have listed the job for a retry, and hidden this message.
+    pub was_hidden: bool,
+    /// What the attempt last said, once it has ended.
+    pub progress: Option<Progress>,
 }
 
 impl ActiveJob<'_> {
     pub(super) fn edit(&mut self) -> &mut Envelope {
         Arc::make_mut(&mut self.envelope)
+    }
+
+    pub(super) fn may_be_listed(&self) -> bool {
+        self.envelope.state.listed || self.envelope.state.retry_listed || self.was_hidden
+    }
+
+    /// Takes the report's logs.
+    pub(super) fn record_attempt(&self, report: &mut Report, now: Time) -> AttemptRecord {
+        AttemptRecord::new(
+            self.envelope.state.attempts.saturating_add(1),
+            report,
+            self.progress,
+            now,
+        )
     }
 }
 
@@ -59,7 +79,8 @@ impl Processor {
     pub async fn process(&self, queue: &str, delivery: &Delivery, permit: Permit) -> Settlement {
         let setup = self.setup.get();
         let settled = async {
-            let envelope = self.outbox.open(&setup.config, delivery).await?.into();
+            let envelope = Arc::new(self.outbox.open(&setup.config, delivery).await?);
+            let was_hidden = delivery.receives > 1 || envelope.state.unsure;
             let fifo = setup.config.is_fifo(queue);
             let mut active = ActiveJob {
                 setup: &setup,
@@ -71,6 +92,8 @@ impl Processor {
                 slot: None,
                 probing: Vec::new(),
                 spent_turns: Vec::new(),
+                was_hidden,
+                progress: None,
             };
             let settled = self.handle(&mut active).await;
             if !active.spent_turns.is_empty() {
@@ -98,8 +121,11 @@ impl Processor {
         };
         let began = self.records.now();
         let timeout = active.permit.time_for(&job);
-        let mut report = self.attempt(active, &job, timeout).await;
+        let mut report = self.attempt(active, &job, began, timeout).await;
         self.release_slots(active).await;
+        if report.outcome.error().is_some_and(|error| error.kind == Kind::Cancelled) {
+            return Box::pin(self.end_stopped(active, report)).await;
+        }
         let cut_off = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
         self.stats.attempt(&job, &report, began);
         self.journal.note_attempt(&active.envelope, &mut report, began, self.records.now());
@@ -134,17 +160,23 @@ impl Processor {
         &self,
         active: &mut ActiveJob<'_>,
         job: &Arc<JobType>,
+        began: Time,
         timeout: Duration,
     ) -> Report {
         let started = Instant::now();
+        let control = Arc::<Control>::default();
+        let registration = self.running.register(active.envelope.clone(), control.clone(), began);
         let invocation = Invocation {
             job: job.clone(),
             envelope: active.envelope.clone(),
             timeout,
             shared: self.shared.clone(),
             time_calls: self.journal.calls_are_wanted(),
+            control: control.clone(),
         };
         let report = active.setup.sandbox.run(invocation).await;
+        drop(registration);
+        active.progress = *control.progress.lock();
         active.permit.note_attempt(job, started.elapsed());
         let state = &active.envelope.state;
         if state.lost > 0 || state.first || state.queued.is_some() {
@@ -164,9 +196,48 @@ impl Processor {
         }
     }
 
-    async fn turn_away(&self, active: &mut ActiveJob<'_>, stop: Stop) -> Result<Settlement> {
+    async fn end_stopped(
+        &self,
+        active: &mut ActiveJob<'_>,
+        mut report: Report,
+    ) -> Result<Settlement> {
+        active.spend_turns(|_| Some(TurnUse::Unused));
+        let Envelope { id, job, .. } = &*active.envelope;
+        tracing::info!(job, id, "stopped: {CANCELLED}");
+        let attempt = active.record_attempt(&mut report, self.records.now());
+        let reason = "it was cancelled while it ran";
+        let ended = self.endings.cancel(&active.envelope, reason, Some(attempt)).await;
+        if ended.is_err() {
+            active.edit().state.cancelled = true;
+        }
+        self.delete_if_ended(active, ended).await
+    }
+
+    async fn delete_if_ended(
+        &self,
+        active: &mut ActiveJob<'_>,
+        ended: Result<()>,
+    ) -> Result<Settlement> {
+        match ended {
+            Ok(()) => Ok(Settlement::Delete),
+            Err(error) => self.wait_out(active, &error).await,
+        }
+    }
+
+    async fn turn_away(&self, active: &mut ActiveJob<'_>, mut stop: Stop) -> Result<Settlement> {
         self.release_slots(active).await;
-        if matches!(stop, Stop::Dead(_) | Stop::Finished(_) | Stop::Cancelled(_)) {
+        if matches!(stop, Stop::Dead(_) | Stop::Cancelled(_)) {
+            match self.unlist(active).await {
+                Ok(()) => {}
+                // The DLQ's consumer reads the listing too.
+                Err(Stop::Unavailable(_)) if matches!(stop, Stop::Dead(_)) => {}
+                Err(other) => stop = other,
+            }
+        }
+        if matches!(
+            stop,
+            Stop::Dead(_) | Stop::Finished(_) | Stop::Cancelled(_) | Stop::StandDown(_)
+        ) {
             active.spend_turns(|_| Some(TurnUse::Unused));
         }
         match stop {
@@ -182,11 +253,15 @@ impl Processor {
             Stop::Cancelled(why) => {
                 let Envelope { id, job, .. } = &*active.envelope;
                 tracing::info!(job, id, "not run: {why}");
-                match self.endings.conclude(&active.envelope, Ending::Cancelled).await {
-                    Ok(()) => Ok(Settlement::Delete),
-                    Err(error) => self.wait_out(active, &error).await,
-                }
+                let ended = self.endings.cancel(&active.envelope, why, None).await;
+                self.delete_if_ended(active, ended).await
             }
+            // Whoever marked the listing may have died before the job's end was made.
+            Stop::StandDown(Unlisted::Cancelled) => {
+                let ended = self.endings.conclude(&active.envelope, Ending::Cancelled).await;
+                self.delete_if_ended(active, ended).await
+            }
+            Stop::StandDown(_) => Ok(Settlement::Delete),
         }
     }
 }

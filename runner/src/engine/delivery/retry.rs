@@ -7,9 +7,10 @@ use super::admit::Stop;
 use super::process::ActiveJob;
 use crate::backend::{Settlement, Write};
 use crate::config::{AlertOn, JobType};
-use crate::engine::history::{AttemptRecord, Progress};
+use crate::engine::history::{AttemptRecord, RetryState};
 use crate::engine::records::{IN_TRANSIT, keys, put};
-use crate::job::{Fault, Outcome, Reason, Report, Usage};
+use crate::engine::send::{Listing, Retry};
+use crate::job::{Fault, Json, Outcome, Reason, Report};
 use crate::limits;
 use crate::time::{Period, jittered};
 
@@ -22,13 +23,14 @@ impl Processor {
     ) -> Result<(), Stop> {
         // If the store is down, a copy must still know to ask.
         active.edit().state.unsure = true;
-        let progress = self.records.get::<Progress>(&keys::progress(&active.envelope)).await?;
+        let progress = self.records.get::<RetryState>(&keys::progress(&active.envelope)).await?;
         let (delivery, fifo, envelope) = (active.delivery, active.fifo, active.edit());
         envelope.state.unsure = false;
         let mut explained = 0;
         if let Some(progress) = &progress {
             envelope.state.attempts = envelope.state.attempts.max(progress.attempts);
             envelope.not_before = envelope.not_before.max(progress.not_before);
+            envelope.state.retry_listed = true;
             envelope.state.met_outage |= progress.met_outage;
             if progress.message == delivery.message_id {
                 (explained, envelope.state.lost) = (progress.receives, 0);
@@ -45,7 +47,7 @@ impl Processor {
             .map_or(Ok(()), |error| Err(Stop::Dead(error)))
     }
 
-    pub(super) fn progress(
+    pub(super) fn retry_state(
         &self,
         active: &ActiveJob<'_>,
         error: Option<Fault>,
@@ -54,7 +56,7 @@ impl Processor {
         let attempts = active.envelope.state.attempts;
         let not_before = active.envelope.not_before;
         let (message, receives) = (active.delivery.message_id.clone(), active.delivery.receives);
-        let progress = Progress {
+        let progress = RetryState {
             attempts,
             not_before,
             message,
@@ -73,9 +75,10 @@ impl Processor {
         &self,
         active: &mut ActiveJob<'_>,
         job: &JobType,
-        report: Report,
+        mut report: Report,
         line: Option<Reason>,
     ) -> Result<Settlement> {
+        let record = active.record_attempt(&mut report, self.records.now());
         let attempt = active.envelope.state.attempts.saturating_add(1);
         let (error, wait) = match report.outcome.clone() {
             Outcome::Retry { error, after } if attempt < job.attempts => (
@@ -88,7 +91,16 @@ impl Processor {
         (envelope.state.attempts, envelope.not_before, envelope.state.parked) =
             (attempt, wait.map(|wait| now + wait), None);
 
-        let recorded = self.record_attempt(active, error.clone(), wait.is_none(), report).await;
+        let mut writes = self.attempt_writes(active, record, wait.is_none(), report.recording);
+        let is_listed = wait.is_some() && line.is_none();
+        if is_listed {
+            writes.push(self.retry_listing(active, Some(error.clone())));
+        } else if attempt > 1 {
+            // A write that seemed to fail may have listed it.
+            writes.push(Write::delete(keys::retrying(&active.envelope)));
+        }
+        let recorded = self.records.write(writes).await;
+        active.edit().state.retry_listed = is_listed && recorded.is_ok();
         let (id, name) = (&active.envelope.id, &job.name);
         if let Err(error) = &recorded {
             tracing::warn!(job = name, id, attempt, "cannot record the attempt: {error:#}");
@@ -110,35 +122,33 @@ impl Processor {
         self.resend_or_hide(active, wait).await
     }
 
-    async fn record_attempt(
+    /// Lists the job as waiting for its `not_before`, after a failure or a snooze.
+    pub(super) fn retry_listing(&self, active: &ActiveJob<'_>, error: Option<Fault>) -> Write {
+        let retry = Retry {
+            error,
+            at: self.records.now(),
+            queue: active.queue.into(),
+            receipt: active.delivery.receipt.clone(),
+        };
+        Listing::new((*active.envelope).clone(), Some(retry)).write()
+    }
+
+    fn attempt_writes(
         &self,
         active: &ActiveJob<'_>,
-        error: Fault,
+        record: AttemptRecord,
         dead: bool,
-        report: Report,
-    ) -> Result<()> {
-        let (envelope, now, run_key) =
-            (&active.envelope, self.records.now(), active.envelope.run_key());
-        let Report { usage: Usage { fuel, memory, millis }, logs, plugin, recording, .. } = report;
-        let (attempt, plugin) = (envelope.state.attempts, plugin.to_string());
-        let record = AttemptRecord {
-            attempt,
-            at: now,
-            error: error.clone(),
-            fuel,
-            memory,
-            millis,
-            plugin,
-            logs,
-        };
-        let key = keys::attempt(&envelope.id, &run_key, attempt);
-
-        let mut writes = vec![self.progress(active, Some(error), dead)];
+        recording: Option<Json>,
+    ) -> Vec<Write> {
+        let (envelope, now) = (&active.envelope, self.records.now());
+        let run_key = envelope.run_key();
+        let key = keys::attempt(&envelope.id, &run_key, record.attempt);
+        let mut writes = vec![self.retry_state(active, record.error.clone(), dead)];
         writes.push(put(key, &record).until(envelope.not_before.unwrap_or(now) + IN_TRANSIT));
         writes.extend(recording.map(|recording| {
             put(keys::recording(&envelope.id, &run_key), &recording)
                 .until(now + limits::RECORDINGS_KEPT)
         }));
-        self.records.write(writes).await
+        writes
     }
 }

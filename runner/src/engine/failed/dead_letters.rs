@@ -1,22 +1,22 @@
 //! The DLQ's consumer. A failure and its pending alerts share one commit, and the message may go
 //! only after that.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
 
 use super::Failed;
-use crate::backend::{COMMIT_WRITES, Commit, Condition, Delivery, Range, Settlement, Write};
+use crate::backend::{COMMIT_WRITES, Commit, Condition, Delivery, Settlement, Write};
 use crate::config::Config;
 use crate::engine::alerts::Alerts;
 use crate::engine::batch::Ending;
 use crate::engine::endings::Endings;
-use crate::engine::history::{AttemptRecord, Progress};
+use crate::engine::history::{RetryState, read_attempts};
 use crate::engine::ports::{Alert, LiveSetup};
 use crate::engine::records::{Contention, Records, keys, pack, put};
-use crate::engine::send::{Outbox, Scheduled, weight};
+use crate::engine::send::{Outbox, Scheduled, Unlisted, weight};
 use crate::job::{Envelope, Fault, Kind};
 use crate::limits;
 use crate::limits::MIB;
@@ -102,10 +102,11 @@ impl DeadLetters {
     /// Finds a dead letter's error, and does all that must come before it is stored.
     async fn examine(&self, config: &Config, delivery: &Delivery) -> Result<Option<Envelope>> {
         let mut job = self.outbox.open(config, delivery).await?;
-        if job.state.failure.is_none() {
+        let was_redriven = job.state.failure.is_none();
+        if was_redriven {
             // The queue moved it, so only the store can know why.
             let progress =
-                self.records.get::<Progress>(&keys::progress(&job)).await?.map(|kept| kept.value);
+                self.records.get::<RetryState>(&keys::progress(&job)).await?.map(|kept| kept.value);
             job.state.attempts =
                 job.state.attempts.max(progress.as_ref().map_or(0, |progress| progress.attempts));
             job = job.failed(
@@ -113,7 +114,8 @@ impl DeadLetters {
                 self.records.now(),
             );
         }
-        if job.state.listed && !self.scheduled.unlist(&job.id).await? {
+        let was_hidden = was_redriven || job.state.unsure;
+        if self.scheduled.unlist(&mut job, was_hidden).await? != Unlisted::MayRun {
             return Ok(None);
         }
         if job.state.attempts > 0 {
@@ -125,29 +127,8 @@ impl DeadLetters {
 
     /// Attempt records expire, and a failure does not, so it gets its own copy.
     async fn keep_history(&self, job: &Envelope) -> Result<()> {
-        let run_key = job.run_key();
-        let partition = keys::job_partition(&job.id);
-        let mut attempts = self
-            .records
-            .scan::<AttemptRecord>(partition, Range::prefix(&keys::attempts_prefix(&run_key)));
-        let mut history = VecDeque::new();
-        while let Some(attempt) = attempts.next().await? {
-            let last = attempt.attempt >= job.state.attempts;
-            history.push_back(attempt.value);
-            history.drain(..history.len().saturating_sub(HISTORY));
-            if last {
-                break;
-            }
-        }
-        // The oldest logs go first.
-        let mut logs = 0;
-        for attempt in history.iter_mut().rev() {
-            logs += crate::job::json(&attempt.logs).get().len();
-            if logs > MIB {
-                attempt.logs.clear();
-            }
-        }
-        self.records.write([put(keys::failure_history(&job.id, &run_key), &history)]).await
+        let history = read_attempts(&self.records, job, HISTORY, MIB).await?;
+        self.records.write([put(keys::failure_history(&job.id, &job.run_key()), &history)]).await
     }
 
     async fn store_failures(
@@ -169,15 +150,12 @@ impl DeadLetters {
                 keys::failure_counts(),
                 [(subject.into(), jobs.len() as i64)].into(),
             ));
-            writes.extend(
-                self.alerts
-                    .writes(
-                        config,
-                        &Alert::of_failures(config, subject, last, jobs.len() as u64),
-                        last.state.alert,
-                    )
-                    .await?,
-            );
+            let times = jobs.iter().filter_map(|job| Some(job.state.failure.as_ref()?.at));
+            let alert = Alert {
+                failed_between: times.clone().min().zip(times.max()),
+                ..Alert::of_failures(config, subject, last, jobs.len() as u64)
+            };
+            writes.extend(self.alerts.writes(config, &alert, last.state.alert).await?);
             let Commit::Refused(places) = self.records.store.commit(writes).await? else { break };
             // Those that are stored already were counted then.
             let count = jobs.len();

@@ -1,24 +1,28 @@
 //! The failed-job store. A failure stays until someone retries or forgets it.
 
+mod causes;
 mod dead_letters;
 mod repair;
 mod search;
 
-use anyhow::{Context, Result};
+use std::sync::Arc;
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use causes::{Cause, Causes};
 pub use dead_letters::{DeadLetters, redriven};
-pub use repair::Edit;
-pub use search::{Causes, Failures, Filter};
+pub use repair::{Edit, Unrepaired};
+pub use search::{Failures, Filter};
 
 use crate::backend::{Counts, Range};
 use crate::engine::batch::Batches;
-use crate::engine::history::AttemptRecord;
+use crate::engine::history::{AttemptRecord, History};
 use crate::engine::plugin_store::Steps;
 use crate::engine::ports::LiveSetup;
-use crate::engine::records::{Kept, Pager, Records, keys};
+use crate::engine::records::{Kept, Records, keys};
 use crate::engine::send::Producer;
-use crate::job::{Envelope, Failure, Json, json, parse_json};
+use crate::job::{Envelope, Facts, Failure, Json, State, json, parse_json};
 use crate::limits;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,6 +45,10 @@ impl Failed {
         }
     }
 
+    pub fn facts(&self) -> Facts<'_> {
+        Facts { error: Some(&self.failure().error), ..Facts::of(&self.job, State::Failed) }
+    }
+
     /// What an editor starts from: a body that is JSON is shown as JSON.
     pub fn editable_payload(&self) -> Json {
         let body = self.failure().body.as_ref().filter(|_| self.job.job.is_empty());
@@ -53,11 +61,6 @@ impl Kept<Failed> {
     fn run_key(&self) -> &str {
         self.sort.rsplit(' ').next().unwrap_or_default()
     }
-
-    /// Where a listing that ended here goes on.
-    pub fn cursor(&self) -> &str {
-        &self.sort
-    }
 }
 
 pub struct FailedJobs {
@@ -65,29 +68,21 @@ pub struct FailedJobs {
     records: Records,
     producer: Producer,
     batches: Batches,
+    history: Arc<History>,
 }
 
 impl FailedJobs {
-    pub fn new(setup: LiveSetup, records: Records, producer: Producer, batches: Batches) -> Self {
-        Self { setup, records, producer, batches }
-    }
-
-    /// By id from the last, which for jobs that were sent is from the newest.
-    pub fn latest(&self, before: Option<String>) -> Pager<Failed> {
-        self.records.scan(keys::FAILED, Range { after: None, before, backwards: true })
+    pub fn new(
+        setup: LiveSetup,
+        records: Records,
+        producer: Producer,
+        batches: Batches,
+        history: Arc<History>,
+    ) -> Self {
+        Self { setup, records, producer, batches, history }
     }
 
     /// The job's latest failure.
-    pub async fn get(&self, id: &str) -> Result<Kept<Failed>> {
-        let missing = || {
-            format!(
-                "no failed job has the id {}; `jobwick failed list` shows the ids",
-                limits::shorten(id, limits::ID)
-            )
-        };
-        self.find(id).await?.with_context(missing)
-    }
-
     pub async fn find(&self, id: &str) -> Result<Option<Kept<Failed>>> {
         let prefix = format!("{} ", limits::shorten(id, limits::KEY));
         Ok(self.records.scan(keys::FAILED, Range::prefix(&prefix)).page().await?.pop())

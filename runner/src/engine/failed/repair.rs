@@ -1,16 +1,39 @@
 //! Edits, retries and forgets failures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Failed, FailedJobs};
 use crate::backend::{Commit, Condition, Counts, Key, Write};
-use crate::engine::history::attempt_keys;
+use crate::engine::history::{JobRecord, attempt_keys};
 use crate::engine::plugin_store::Steps;
-use crate::engine::records::{Kept, keys, put, unchanged};
-use crate::job::{Envelope, RunnerState, parse_json};
+use crate::engine::records::{Kept, keys, pack, put, unchanged};
+use crate::engine::send::{Timer, UnsentJobs, weight};
+use crate::job::{Envelope, RunnerState, State, parse_json};
+use crate::limits::{self, MIB};
+
+/// With their belongings, a count and a timer, they fill one commit.
+const FAILURES_A_COMMIT: usize = 15;
+
+/// Why a failure stays as it is.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Unrepaired {
+    #[error("someone else has just changed, retried or removed it")]
+    Changed,
+    /// The job could not run like this.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+fn invalid(why: impl std::fmt::Display) -> Unrepaired {
+    Unrepaired::Invalid(why.to_string())
+}
+
+/// A failure that is to leave the store, and the job that is to be sent in its place.
+type Removal<'a> = (&'a Kept<Failed>, Option<Envelope>);
 
 /// What to change in a failed job.
 #[derive(Debug, Clone, Copy)]
@@ -30,53 +53,59 @@ impl Edit<'_> {
 
 impl FailedJobs {
     /// The failure as the edit would leave it. Nothing is saved.
-    pub async fn edited(&self, failed: &Kept<Failed>, edit: Edit<'_>) -> Result<Kept<Failed>> {
+    pub async fn edited(
+        &self,
+        failed: &Kept<Failed>,
+        edit: Edit<'_>,
+    ) -> Result<Kept<Failed>, Unrepaired> {
         let mut kept = failed.clone();
         let job = &mut kept.value.job;
-        job.payload = parse_json(edit.payload).context("the payload is not JSON")?;
+        job.payload = parse_json(edit.payload)
+            .map_err(|error| invalid(format_args!("the payload is not JSON: {error}")))?;
         job.job = edit.job.unwrap_or(&failed.job.job).into();
         job.state.steps_of = edit.keeps_steps(failed).then(|| failed.job.step_owner());
-        ensure!(!job.job.is_empty(), "this message names no job type; give one with --job");
+        if job.job.is_empty() {
+            return Err(invalid("this message names no job type; give one with --job"));
+        }
         // An edit cannot change the group, so that is no reason to refuse one.
         let mut as_sent = Envelope { group: None, ..job.clone() };
         as_sent.state.failure = None;
-        self.producer.check(as_sent).await?;
+        self.producer.check(as_sent).await.map_err(invalid)?;
         Ok(kept)
     }
 
+    /// An [`Unrepaired`] error has changed nothing.
     pub async fn edit(&self, failed: &Kept<Failed>, edit: Edit<'_>) -> Result<Kept<Failed>> {
         let edited = self.edited(failed, edit).await?.value;
+        let (id, key) = (&failed.job.id, Key::new(keys::FAILED, &failed.sort));
+        let original = self.original_payload(id).await?.unwrap_or_else(|| failed.payload());
+        let writes = vec![
+            put(key.clone(), &edited).when(unchanged(Some(failed))),
+            put(keys::original_payload(id), &original),
+        ];
+        if !self.records.commit(writes).await? {
+            return Err(Unrepaired::Changed.into());
+        }
         if !edit.keeps_steps(failed) {
             Steps(&self.records).remove(&failed.job).await?;
         }
-        let (id, key) = (&failed.job.id, Key::new(keys::FAILED, &failed.sort));
-        let original = self.original_payload(id).await?.unwrap_or_else(|| failed.payload());
-        self.records.write([put(keys::original_payload(id), &original)]).await?;
-        let saved = self
-            .records
-            .commit(vec![put(key.clone(), &edited).when(unchanged(Some(failed)))])
-            .await?;
-        self.records
-            .get(&key)
-            .await?
-            .filter(|_| saved)
-            .with_context(|| format!("someone else has just changed or retried {id}"))
+        Ok(self.records.get(&key).await?.ok_or(Unrepaired::Changed)?)
     }
 
     /// The job as it would be sent again, or why it cannot be.
-    pub fn revived(&self, failed: &Failed) -> Result<Envelope> {
+    pub fn revived(&self, failed: &Failed) -> Result<Envelope, Unrepaired> {
         let (config, now, mut job) = (self.setup.config(), self.records.now(), failed.job.clone());
         if let Some(body) = failed.failure().body.as_ref().filter(|_| job.job.is_empty()) {
             let read = crate::routes::read_message(&config, body, &job.id, now);
             let read = read.map_err(|why| {
-                anyhow!(
+                invalid(format_args!(
                     "{why}; mend it with `jobwick failed edit {} --job NAME --payload JSON`",
                     job.id
-                )
+                ))
             })?;
             job = Envelope { state: RunnerState { run: job.state.run, ..read.state }, ..read };
         }
-        config.job(&job.job).map_err(|unknown| anyhow!(unknown.message))?;
+        config.job(&job.job).map_err(|unknown| invalid(unknown.message))?;
         let state = RunnerState {
             run: job.state.run.saturating_add(1),
             alert: job.state.alert,
@@ -86,14 +115,18 @@ impl FailedJobs {
             member: job.state.member,
             after_batch: job.state.after_batch,
             steps_of: job.state.steps_of,
+            parent: job.state.parent,
+            sending: job.state.sending,
             ..RunnerState::default()
         };
         Ok(Envelope { since: now, not_before: None, unique: None, unique_for: None, state, ..job })
     }
 
-    /// Sends each job again and only then removes its failure, so an interruption loses nothing.
-    pub async fn retry(&self, failures: &[Kept<Failed>]) -> Result<Vec<Result<()>>> {
-        let (mut results, mut jobs, mut created) = (Vec::new(), Vec::new(), HashMap::new());
+    /// Sends each job again. Its failure leaves the store in one commit with a timer for it, so
+    /// of two retries only one sends it, and an interruption loses nothing.
+    pub async fn retry(&self, failures: &[Kept<Failed>]) -> Result<Vec<Result<(), Unrepaired>>> {
+        let (mut results, mut removals) = (Vec::new(), Vec::new());
+        let mut created = HashMap::new();
         for failed in failures {
             let mut job = self.revived(failed);
             // Its batch may be cancelled or gone by now, and another may have the name.
@@ -108,75 +141,120 @@ impl FailedJobs {
                     created[&batch].is_none_or(|created| created > failed.failure().at)
                 });
             }
-            results.push(job.map(|job| jobs.push(job)));
+            results.push(job.map(|job| removals.push((failed, Some(job)))));
         }
-        let mut sent = self.producer.send_persistently(jobs).await.into_iter();
-        for result in results.iter_mut().filter(|result| result.is_ok()) {
-            *result = sent.next().expect("each job has a result").map(drop);
+        let removed = self.remove(removals).await?;
+        for (failed, result) in failures.iter().zip(&mut results) {
+            if result.is_ok() && !removed.contains(&failed.sort) {
+                *result = Err(Unrepaired::Changed);
+            }
         }
-        let retried: Vec<_> = failures
-            .iter()
-            .zip(&results)
-            .filter(|(_, result)| result.is_ok())
-            .map(|(failed, _)| failed)
-            .collect();
-        self.remove(&retried, false).await?;
         Ok(results)
     }
 
-    pub async fn forget(&self, failures: &[Kept<Failed>]) -> Result<()> {
-        self.remove(&failures.iter().collect::<Vec<_>>(), true).await
-    }
-
-    async fn remove(&self, failures: &[&Kept<Failed>], for_good: bool) -> Result<()> {
-        let removals: Vec<_> =
-            failures.chunks(15).map(|some| self.remove_some(some.to_vec(), for_good)).collect();
-        stream::iter(removals).buffered(4).try_collect().await
-    }
-
-    async fn remove_some(&self, mut failures: Vec<&Kept<Failed>>, for_good: bool) -> Result<()> {
-        while !failures.is_empty() {
-            let mut writes: Vec<_> = failures
-                .iter()
-                .map(|failed| {
-                    Write::delete(Key::new(keys::FAILED, &failed.sort))
-                        .when(Condition::Is(failed.version))
-                })
-                .collect();
-            let (mut counts, mut belongings) = (Counts::new(), std::collections::BTreeSet::new());
-            for failed in &failures {
-                *counts.entry(failed.subject.clone()).or_default() -= 1;
-                let id = &failed.job.id;
-                belongings.extend([
-                    keys::failure_history(id, failed.run_key()),
-                    keys::recording(id, failed.run_key()),
-                ]);
-                belongings.extend(for_good.then(|| keys::original_payload(id)));
-            }
-            writes.extend(
-                belongings
-                    .into_iter()
-                    .map(Write::delete)
-                    .chain([Write::add(keys::failure_counts(), counts)]),
-            );
-            let Commit::Refused(changed) = self.records.store.commit(writes).await? else { break };
-            for place in changed.into_iter().rev() {
-                failures.remove(place);
-            }
-        }
-
-        // These would expire in time, so they need not share the commit.
-        let attempts = failures.iter().flat_map(|failed| {
-            attempt_keys(&failed.job.id, failed.run_key(), failed.job.state.attempts)
-        });
-        self.records.write(attempts.map(Write::delete).collect::<Vec<_>>()).await?;
+    /// Returns how many were still there.
+    pub async fn forget(&self, failures: &[Kept<Failed>]) -> Result<usize> {
+        let removed = self.remove(failures.iter().map(|failed| (failed, None)).collect()).await?;
         let config = self.setup.config();
-        let may_have_steps = |job: &Envelope| config.jobs.get(&job.job).is_none_or(|job| job.once);
-        for failed in failures {
-            if for_good && may_have_steps(&failed.job) {
+        for failed in failures.iter().filter(|failed| removed.contains(&failed.sort)) {
+            if config.jobs.get(&failed.job.job).is_none_or(|job| job.once) {
                 Steps(&self.records).remove(&failed.job).await?;
             }
         }
-        Ok(())
+        Ok(removed.len())
     }
+
+    /// Returns the sort keys of the failures that this call has removed.
+    async fn remove(&self, removals: Vec<Removal<'_>>) -> Result<BTreeSet<String>> {
+        let size = |(_, job): &Removal| job.as_ref().map_or(0, weight);
+        let parts = pack(removals, FAILURES_A_COMMIT, MIB, size);
+        let commits: Vec<_> = parts.into_iter().map(|some| self.remove_some(some)).collect();
+        let parts: Vec<_> = stream::iter(commits).buffered(8).try_collect().await?;
+
+        let (mut removed, mut jobs) = (BTreeSet::new(), Vec::new());
+        let mut unsent = UnsentJobs::default();
+        for (sorts, timer) in parts {
+            removed.extend(sorts);
+            if let Some((some, removal)) = timer.map(Timer::into_parts) {
+                jobs.extend(some);
+                unsent.spare_timers.push(removal);
+            }
+        }
+        self.history.flush().await;
+        self.producer.hand_over(jobs, &mut unsent).await?;
+        self.producer.store_unsent(unsent).await?;
+        Ok(removed)
+    }
+
+    async fn remove_some(
+        &self,
+        mut removals: Vec<Removal<'_>>,
+    ) -> Result<(Vec<String>, Option<Timer>)> {
+        let mut runs = Vec::new();
+        for (failed, _) in removals.iter().filter(|(_, job)| job.is_some()) {
+            runs.extend(self.earlier_run(failed).await?.map(|run| (&failed.sort, run)));
+        }
+        let timer = loop {
+            if removals.is_empty() {
+                return Ok((Vec::new(), None));
+            }
+            let jobs: Vec<_> = removals.iter().filter_map(|(_, job)| job.clone()).collect();
+            let timer = (!jobs.is_empty()).then(|| Timer::now(self.records.now(), jobs));
+            let mut writes = removal_writes(&removals);
+            writes.extend(timer.as_ref().map(Timer::write));
+            let Commit::Refused(changed) = self.records.store.commit(writes).await? else {
+                break timer;
+            };
+            for place in changed.into_iter().rev() {
+                removals.remove(place);
+            }
+        };
+        let removed: Vec<_> = removals.iter().map(|(failed, _)| failed.sort.clone()).collect();
+        for (_, (record, kept)) in runs.iter().filter(|(sort, _)| removed.contains(sort)) {
+            self.history.note(record, *kept);
+        }
+        // These would expire in time, so they need not share the commit.
+        let attempts = removals.iter().flat_map(|(failed, _)| {
+            attempt_keys(&failed.job.id, failed.run_key(), failed.job.state.attempts)
+        });
+        if let Err(error) =
+            self.records.write(attempts.map(Write::delete).collect::<Vec<_>>()).await
+        {
+            tracing::warn!("cannot remove the records of some attempts: {error:#}");
+        }
+        Ok((removed, timer))
+    }
+
+    /// What history is to keep of a failure that is retried, and for how long after it failed.
+    async fn earlier_run(&self, failed: &Kept<Failed>) -> Result<Option<(JobRecord, Duration)>> {
+        let config = self.setup.config();
+        let Some(kept) = config.history_of(&failed.job.job) else { return Ok(None) };
+        let failure = failed.failure();
+        let mut record = JobRecord::new(&failed.job, State::Failed, failure.at, &config.secrets);
+        record.error = Some(failure.error.clone());
+        record.attempts = self.history(failed).await?;
+        record.attempts.drain(..record.attempts.len().saturating_sub(limits::HISTORY_ATTEMPTS));
+        // It is kept from its retry on, in whole periods so that failures of many ages share pages.
+        let periods = (self.records.now() - failure.at).div_duration_f64(kept).ceil();
+        let age = kept.saturating_mul(periods as u32);
+        Ok(Some((record, kept.saturating_add(age))))
+    }
+}
+
+/// The failures come first, so that a refused write has its failure's place.
+fn removal_writes(removals: &[Removal]) -> Vec<Write> {
+    let mut writes = Vec::new();
+    let (mut counts, mut belongings) = (Counts::new(), BTreeSet::new());
+    for (failed, job) in removals {
+        let key = Key::new(keys::FAILED, &failed.sort);
+        writes.push(Write::delete(key).when(Condition::Is(failed.version)));
+        *counts.entry(failed.subject.clone()).or_default() -= 1;
+        let id = &failed.job.id;
+        belongings.insert(keys::failure_history(id, failed.run_key()));
+        belongings.insert(keys::recording(id, failed.run_key()));
+        belongings.extend(job.is_none().then(|| keys::original_payload(id)));
+    }
+    writes.extend(belongings.into_iter().map(Write::delete));
+    writes.push(Write::add(keys::failure_counts(), counts));
+    writes
 }

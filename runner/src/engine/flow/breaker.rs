@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::circuit::{Circuit, FailedCall, LONG_PARKING, State};
@@ -153,7 +153,8 @@ impl Breakers {
 
     /// Lets the jobs that wait for a dependency run, and pay their attempts if they fail. `name`
     /// may be the one that `status` shows.
-    pub async fn release(&self, name: &str) -> Result<()> {
+    /// False if it is not open, and no job waits for it.
+    pub async fn release(&self, name: &str) -> Result<bool> {
         let config = self.setup.config();
         let switches = self.switchboard.read().await?;
         let name = name.trim_end_matches('/');
@@ -163,11 +164,12 @@ impl Breakers {
         let real_name = known.map_or(name, String::as_str);
         let is_down =
             switches.circuits.get(real_name).is_some_and(|circuit| circuit.outage().is_some());
-        ensure!(
-            is_down || self.parked(real_name).await? > 0,
-            "no breaker is open for {name}; `jobwick status` lists the open ones"
-        );
-        self.change(real_name, Cause::Other, &|circuit, now| circuit.release(now + RELEASE)).await
+        if !is_down && self.parked(real_name).await? == 0 {
+            return Ok(false);
+        }
+        self.change(real_name, Cause::Other, &|circuit, now| circuit.release(now + RELEASE))
+            .await?;
+        Ok(true)
     }
 
     async fn parked(&self, name: &str) -> Result<u64> {

@@ -2,6 +2,7 @@
 //! back waits in one of the `lines`.
 
 mod breaker;
+mod cancel_orders;
 mod circuit;
 mod gate;
 mod holders;
@@ -11,9 +12,10 @@ mod slots;
 mod switches;
 
 pub use breaker::{Breakers, parked_on};
+pub use cancel_orders::{CancelOrder, Target};
 pub use circuit::{Circuit, FailedCall, LONG_PARKING, State};
 pub use gate::LONGEST_WAIT;
-pub use lines::{Joins, Line, Lines, TurnUse, Waiting, expiry, waiting};
+pub use lines::{InLine, Joins, Line, Lines, TurnUse, Waiting, expiry, waiting};
 pub use rate::{Claim, Gates, Passage};
 pub use slots::{Slot, Slots};
-pub use switches::{Pausable, Switchboard, Switches};
+pub use switches::{BATCH_CANCELLED, CANCELLED, Pausable, Switchboard, Switches};

@@ -1,4 +1,4 @@
-//! Pauses, breakers and cancelled batches: one small partition, read on an interval and not per job.
+//! Pauses, breakers and cancellations: one small partition, read on an interval and not per job.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use anyhow::Result;
 use parking_lot::RwLock;
 use serde::Serialize;
 
+use super::cancel_orders::{self, CancelOrders};
 use super::circuit::Circuit;
 use crate::backend::{Condition, Key, Range, Write};
 use crate::config::{Config, JobType};
@@ -16,20 +17,32 @@ use crate::engine::records::{Records, decode, keys, put};
 use crate::job::{Envelope, derived_id};
 use crate::time::{SECOND, Time};
 
+pub const CANCELLED: &str = "it was cancelled";
+pub const BATCH_CANCELLED: &str = "its batch was cancelled";
 const PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Pausable {
     Job(String),
     Queue(String),
+    Schedule(String),
 }
 
 impl Pausable {
+    pub fn holds(&self, job: &JobType) -> bool {
+        match self {
+            Self::Job(name) => *name == job.name,
+            Self::Queue(name) => *name == job.queue,
+            Self::Schedule(_) => false,
+        }
+    }
+
     fn key(&self) -> Key {
         match self {
             Self::Job(name) => keys::switch("paused-job", name),
             Self::Queue(name) => keys::switch("paused-queue", name),
+            Self::Schedule(name) => keys::switch("paused-schedule", name),
         }
     }
 }
@@ -39,6 +52,7 @@ impl std::fmt::Display for Pausable {
         match self {
             Self::Job(name) => write!(f, "job type {name}"),
             Self::Queue(name) => write!(f, "queue {name}"),
+            Self::Schedule(name) => write!(f, "schedule {name}"),
         }
     }
 }
@@ -47,6 +61,7 @@ impl std::fmt::Display for Pausable {
 pub struct Switches {
     pub paused: BTreeMap<Pausable, Time>,
     pub cancelled: BTreeSet<String>,
+    pub orders: Arc<CancelOrders>,
     pub circuits: BTreeMap<String, Circuit>,
 }
 
@@ -64,8 +79,19 @@ impl Switches {
             || !self.circuits.is_empty() && job.dependencies().any(is_down)
     }
 
-    pub fn has_cancelled(&self, job: &Envelope) -> bool {
-        job.state.member.as_ref().is_some_and(|member| self.cancelled.contains(&member.batch))
+    /// Why a job that has not started must not, if it must not.
+    pub fn cancellation(&self, job: &Envelope) -> Option<&'static str> {
+        let member = job.state.member.as_ref();
+        if member.is_some_and(|member| self.cancelled.contains(&member.batch)) {
+            return Some(BATCH_CANCELLED);
+        }
+        // On Lambda, a firing is sent a little ahead of its time.
+        let schedule = job.state.schedule.as_ref().filter(|_| job.state.attempts == 0);
+        let paused = schedule.and_then(|name| self.paused.get(&Pausable::Schedule(name.clone())));
+        if paused.is_some_and(|paused| job.accepted() <= *paused && *paused < job.since) {
+            return Some("its schedule is paused");
+        }
+        self.orders.cancel(job, false).then_some(CANCELLED)
     }
 
     /// A dependency's name with no secret in it.
@@ -85,11 +111,7 @@ impl Switches {
     }
 
     pub fn paused_since(&self, job: &JobType) -> Option<Time> {
-        let applies = |what: &Pausable| match what {
-            Pausable::Job(name) => *name == job.name,
-            Pausable::Queue(name) => *name == job.queue,
-        };
-        self.paused.iter().filter(|(what, _)| applies(what)).map(|(_, since)| *since).min()
+        self.paused.iter().filter(|(what, _)| what.holds(job)).map(|(_, since)| *since).min()
     }
 }
 
@@ -181,7 +203,7 @@ impl Switchboard {
 
     fn log_news(&self, old: &Switches, new: &Switches) {
         for what in new.paused.keys().filter(|what| !old.paused.contains_key(what)) {
-            tracing::info!("the {what} is paused; its jobs wait for `jobwick resume`");
+            tracing::info!("the {what} is paused until `jobwick resume`");
         }
         let is_down = |switches: &Switches, name: &str| {
             switches.circuits.get(name).and_then(Circuit::outage).is_some()
@@ -210,12 +232,32 @@ impl Switchboard {
                     "paused-queue" => {
                         _ = switches.paused.insert(Pausable::Queue(name), decode(record)?.value);
                     }
+                    "paused-schedule" => {
+                        _ = switches.paused.insert(Pausable::Schedule(name), decode(record)?.value);
+                    }
+                    cancel_orders::SWITCH => {
+                        switches.orders = self.orders(decode(record)?.value).await?
+                    }
                     "cancelled" => drop(switches.cancelled.insert(name)),
                     "breaker" => drop(switches.circuits.insert(name, decode(record)?.value)),
                     _ => {}
                 }
             }
         }
+    }
+
+    async fn orders(&self, version: String) -> Result<Arc<CancelOrders>> {
+        let known = self.last_known().orders.clone();
+        if known.version == version {
+            return Ok(known);
+        }
+        Ok(Arc::new(CancelOrders::read(&self.records, version).await?))
+    }
+
+    /// No worker starts a job more than this long after it could have read a change, unless the
+    /// store is down or slow. It also stops a cancelled attempt by then.
+    pub fn bound(&self) -> Duration {
+        2 * self.interval + SECOND
     }
 
     /// False if it was paused already.

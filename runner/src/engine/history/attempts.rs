@@ -1,16 +1,19 @@
 //! The records of a job's failed attempts.
 
+use std::time::Duration;
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Key;
-use crate::engine::records::keys;
-use crate::job::{Fault, LogLine};
+use crate::backend::{Key, Range};
+use crate::engine::records::{Kept, Records, keys};
+use crate::job::{Envelope, Fault, LogLine, Progress, Report, Usage, json};
 use crate::limits;
 use crate::time::Time;
 
 /// Where one run of a job stands.
 #[derive(Serialize, Deserialize)]
-pub struct Progress {
+pub struct RetryState {
     pub attempts: u32,
     pub not_before: Option<Time>,
     /// The delivery that wrote this. Receives up to it are explained.
@@ -23,17 +26,76 @@ pub struct Progress {
     pub met_outage: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = Attempt)]
 pub struct AttemptRecord {
     pub attempt: u32,
+    /// When it ended.
     pub at: Time,
-    pub error: Fault,
+    /// Null if it succeeded.
+    #[schema(required)]
+    pub error: Option<Fault>,
     pub fuel: u64,
+    /// The peak, in bytes.
     pub memory: usize,
     pub millis: f64,
     /// The SHA-256 of the plugin's file.
     pub plugin: String,
     pub logs: Vec<LogLine>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+}
+
+impl AttemptRecord {
+    /// Takes the report's logs.
+    pub fn new(attempt: u32, report: &mut Report, progress: Option<Progress>, at: Time) -> Self {
+        let Usage { fuel, memory, millis } = report.usage;
+        Self {
+            attempt,
+            at,
+            error: report.outcome.error().cloned(),
+            fuel,
+            memory,
+            millis,
+            plugin: report.plugin.to_string(),
+            logs: std::mem::take(&mut report.logs),
+            progress,
+        }
+    }
+
+    pub fn started(&self) -> Time {
+        self.at - Duration::from_millis(self.millis as u64)
+    }
+}
+
+/// The last `most` failed attempts of the job's run, with no more than `log_bytes` of their logs.
+pub async fn read_attempts(
+    records: &Records,
+    job: &Envelope,
+    most: usize,
+    log_bytes: usize,
+) -> Result<Vec<AttemptRecord>> {
+    let run_key = job.run_key();
+    let range = Range {
+        after: Some(keys::attempts_prefix(&run_key)),
+        before: Some(keys::attempt(&job.id, &run_key, job.state.attempts.saturating_add(1)).sort),
+        backwards: true,
+    };
+    let wanted = most.min(job.state.attempts as usize);
+    let mut pager = records.scan::<AttemptRecord>(keys::job_partition(&job.id), range).by(wanted);
+    let (mut attempts, mut logs) = (Vec::new(), 0);
+    while attempts.len() < wanted
+        && let Some(Kept { value: mut attempt, .. }) = pager.next().await?
+    {
+        // The oldest logs go first.
+        logs += json(&attempt.logs).get().len();
+        if logs > log_bytes {
+            attempt.logs.clear();
+        }
+        attempts.push(attempt);
+    }
+    attempts.reverse();
+    Ok(attempts)
 }
 
 /// The records of a run's first `attempts`.

@@ -1,11 +1,13 @@
-//! What is noted of jobs as they run: attempts, figures and the log.
+//! What is noted of jobs as they run: attempts, figures, the log, and the record of each job's end.
 
 mod ages;
 mod attempts;
+mod ended;
 mod journal;
 mod stats;
 
 pub use ages::AgeWatch;
-pub use attempts::{AttemptRecord, Progress, attempt_keys};
+pub use attempts::{AttemptRecord, RetryState, attempt_keys, read_attempts};
+pub use ended::{Children, History, JobRecord, Scan, Window, kept_json, rank};
 pub use journal::{Journal, Observer};
 pub use stats::{Figures, Grain, Spread, Stats};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Channel, Config};
 use crate::job::{Envelope, Fault, new_id};
-use crate::time::Period;
+use crate::time::{Period, Time};
 
 #[async_trait]
 pub trait Channels: Send + Sync + 'static {
@@ -73,6 +73,9 @@ pub struct Alert {
     /// What to run to look closer.
     pub command: String,
     pub link: Option<String>,
+    /// For failures: when the first and the last of those that are counted failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_between: Option<(Time, Time)>,
 }
 
 fn link(config: &Config, path: &str, job: Option<&str>) -> Option<String> {
@@ -101,6 +104,7 @@ impl Alert {
             note: Some(note.into()),
             command: "jobwick status".into(),
             link: link(config, "", None),
+            failed_between: None,
         }
     }
 
@@ -164,6 +168,17 @@ impl Alert {
         format!("[{environment}] {what}")
     }
 
+    /// The link, narrowed to the failures that are counted.
+    pub fn full_link(&self) -> Option<String> {
+        let link = self.link.clone()?;
+        let Some((first, last)) = self.failed_between else { return Some(link) };
+        let mut url: url::Url = link.parse().ok()?;
+        for (name, time) in [("since", first), ("until", last)] {
+            url.query_pairs_mut().append_pair(name, &time.timestamp().to_string());
+        }
+        Some(url.into())
+    }
+
     /// The rest, as labelled plain text.
     pub fn details(&self) -> Vec<(&'static str, String)> {
         let of_dependency = self.dependency.is_some();
@@ -178,7 +193,7 @@ impl Alert {
             ("Job types", of_dependency.then(|| self.job.clone())),
             ("Jobs parked", of_dependency.then(|| self.count.to_string())),
             ("Look closer", Some(self.command.clone())),
-            ("Dashboard", self.link.clone()),
+            ("Dashboard", self.full_link()),
         ];
         details
             .into_iter()
@@ -194,7 +209,8 @@ impl Alert {
 
     /// What a webhook or a job gets.
     pub fn to_json(&self) -> serde_json::Value {
-        let mut json = serde_json::json!(self);
+        let shown = Self { link: self.full_link(), failed_between: None, ..self.clone() };
+        let mut json = serde_json::json!(shown);
         json["text"] = self.text().into();
         json
     }

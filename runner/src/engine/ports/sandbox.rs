@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
 
 use crate::config::JobType;
-use crate::job::{Effects, Envelope, Json, Report};
+use crate::job::{Effects, Envelope, Json, Progress, Report};
 
 #[async_trait]
 pub trait Sandbox: Send + Sync + 'static {
@@ -31,11 +33,23 @@ pub struct Invocation {
     pub shared: Arc<dyn Shared>,
     /// The report should list the host calls.
     pub time_calls: bool,
+    pub control: Arc<Control>,
+}
+
+/// Passes news in and out of an attempt while it runs.
+#[derive(Default)]
+pub struct Control {
+    /// Once this is set, the attempt must stop as at its timeout, with [`Kind::Cancelled`].
+    ///
+    /// [`Kind::Cancelled`]: crate::job::Kind::Cancelled
+    pub cancelled: SetOnce<()>,
+    pub progress: Mutex<Option<Progress>>,
 }
 
 impl Invocation {
     pub fn new(job: Arc<JobType>, envelope: Arc<Envelope>, shared: Arc<dyn Shared>) -> Self {
-        Self { timeout: job.timeout.0, job, envelope, shared, time_calls: false }
+        let control = Arc::default();
+        Self { timeout: job.timeout.0, job, envelope, shared, time_calls: false, control }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! One DynamoDB partition takes only 1,000 write units a second, so busy records are sharded.
 
-use crate::backend::Key;
+use crate::backend::{EXPENDABLE, Key};
 use crate::job::{Envelope, Reason, derived_id};
 use crate::time::Time;
 
@@ -69,9 +69,28 @@ pub fn held_prefix(owner: &str) -> String {
 // Sending.
 
 pub const SCHEDULED: &str = "scheduled";
+const RETRYING_SHARDS: u8 = 4;
 
-pub fn scheduled(id: &str) -> Key {
-    Key::new(SCHEDULED, id)
+pub fn scheduled(job: &Envelope) -> Key {
+    match job.state.sending {
+        0 => Key::new(SCHEDULED, &job.id),
+        sending => Key::new(SCHEDULED, format!("{} {sending}", job.id)),
+    }
+}
+
+/// Where the jobs that wait for a retry, or for the end of a snooze, are listed.
+pub fn retrying_partitions() -> impl Iterator<Item = String> {
+    (0..RETRYING_SHARDS).map(|shard| format!("retrying/{shard}"))
+}
+
+pub fn retrying_partition(id: &str) -> String {
+    let shard = id.bytes().fold(0, u8::wrapping_add) % RETRYING_SHARDS;
+    retrying_partitions().nth(shard.into()).expect("it is one of them")
+}
+
+pub fn retrying(job: &Envelope) -> Key {
+    let sort = format!("{} {} {}", job.id, job.run_key(), job.state.sending);
+    Key::new(retrying_partition(&job.id), sort)
 }
 
 pub fn timers(shard: u32) -> String {
@@ -103,6 +122,13 @@ pub const SWITCHES: &str = "switches";
 pub fn switch(kind: &str, name: &str) -> Key {
     Key::new(SWITCHES, format!("{kind} {name}"))
 }
+
+/// The standing orders to cancel jobs, by id.
+pub const CANCEL_ORDERS: &str = "cancel-orders";
+/// The orders that need another pass, and the bulk actions that have not ended, by id.
+pub const CANCEL_RECHECKS: &str = "cancel-rechecks";
+pub const OPEN_ACTIONS: &str = "actions-open";
+pub const ACTIONS: &str = "actions";
 
 /// Where a line's head is. A limit's own record shares the partition, so one read finds both.
 pub fn line_state(job: &str, reason: &Reason) -> String {
@@ -190,6 +216,35 @@ pub fn channel_pace(channel: &str) -> Key {
     Key::new("channels", channel)
 }
 
+// History. A store that is short of room may drop any of the first four.
+
+/// Small pages, by when they were written.
+pub fn history_recent(shard: u32) -> String {
+    format!("{EXPENDABLE}recent/{shard}")
+}
+
+/// An archived page has one sort key in each of the next three.
+pub fn history_pages() -> String {
+    format!("{EXPENDABLE}pages")
+}
+
+pub fn history_directory() -> String {
+    format!("{EXPENDABLE}directory")
+}
+
+pub fn history_ids(bucket: u32) -> String {
+    format!("{EXPENDABLE}ids/{bucket}")
+}
+
+/// How far the recent pages have been archived.
+pub fn history_archived() -> Key {
+    Key::new("cursors", "history")
+}
+
+pub fn history_bytes() -> Key {
+    Key::new("counts", "history")
+}
+
 // The rest.
 
 pub const STATS_BY_MINUTE: &str = "stats/minutes";
@@ -212,6 +267,8 @@ pub fn batch_recheck() -> Key {
 
 /// The live workers, by id.
 pub const WORKERS: &str = "workers";
+/// What each process is running, by its id.
+pub const RUNNING: &str = "running";
 /// The queues that workers have served, by the backend's names for them.
 pub const QUEUES: &str = "queues";
 

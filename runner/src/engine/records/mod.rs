@@ -4,6 +4,7 @@
 
 pub mod keys;
 mod pager;
+mod stretch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +15,10 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 pub use pager::Pager;
+pub use stretch::{Mark, Stretch, StretchOf};
 
 use crate::backend::{
-    COMMIT_BYTES, COMMIT_WRITES, Commit, Condition, Counts, Key, Op, Range, Record, Store, Version,
+    COMMIT_BYTES, COMMIT_WRITES, Commit, Condition, Counts, Key, Range, Record, Store, Version,
     Write,
 };
 use crate::job::new_id;
@@ -62,8 +64,7 @@ pub fn decode<T: DeserializeOwned>(record: Record) -> Result<Kept<T>> {
 }
 
 pub fn put(key: Key, value: &impl Serialize) -> Write {
-    let value = serde_json::to_vec(&(FORMAT, value)).expect("our own types serialise");
-    Write { key, op: Op::Put { value, expires: None }, condition: Condition::Any }
+    Write::put(key, serde_json::to_vec(&(FORMAT, value)).expect("our own types serialise"))
 }
 
 /// The condition that a record is still as it was found.
@@ -132,6 +133,11 @@ impl Records {
         range: Range,
     ) -> Pager<T> {
         Pager::new(self.store.clone(), partition.into(), range)
+    }
+
+    /// Reads a partition's records as they are stored, up to a page of them.
+    pub async fn raw_page(&self, partition: &str, range: &Range) -> Result<Vec<Record>> {
+        self.store.scan(partition, range, 4 * PAGE).await
     }
 
     /// Empty if nothing has been added to it.

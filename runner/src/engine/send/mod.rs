@@ -11,6 +11,6 @@ mod unique;
 pub use new_job::{NewJob, Refused};
 pub use outbox::Outbox;
 pub use producer::{Accepted, Producer, UnsentJobs, persistently};
-pub use scheduled::{Scheduled, list_delayed};
+pub use scheduled::{Listing, Retry, Scheduled, Unlisted, list_delayed};
 pub use timers::{Timer, Unsent, weight};
 pub use unique::UniqueKeys;

@@ -151,7 +151,7 @@ impl Producer {
         if unsent.jobs.is_empty() {
             let results = self.outbox.dispatch(&ready).await;
             if let Some(Err(error)) = results.iter().find(|sent| sent.is_err()) {
-                tracing::warn!("follow-ups wait in the store for a later tick: {error:#}");
+                tracing::warn!("jobs wait in the store for a later tick: {error:#}");
             }
             let mut results = results.iter();
             ready.retain(|_| results.next().is_some_and(Result::is_err));

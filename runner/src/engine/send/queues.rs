@@ -36,6 +36,10 @@ impl Queues {
         }
     }
 
+    pub fn backend(&self) -> &Arc<dyn Queue> {
+        &self.queue
+    }
+
     pub fn limits(&self) -> CallLimits {
         self.queue.call_limits()
     }

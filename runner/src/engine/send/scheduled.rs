@@ -1,46 +1,97 @@
-//! The list of delayed jobs. A delayed message cannot be taken off SQS, so a cancellation is a
-//! mark here that admission reads.
+//! The lists of jobs that wait for a set time: a delay, a retry or the end of a snooze.
+//!
+//! Such a message cannot be taken off SQS. So to cancel its job, or to run it early, is to mark its
+//! listing, which admission reads. Marking and admission race by compare-and-swap, and one wins.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Range, Write};
-use crate::engine::records::{Change, IN_TRANSIT, Pager, Records, keys, put};
-use crate::job::{Envelope, json};
-use crate::limits::KIB;
+use crate::backend::{Condition, Key, Range, Write};
+use crate::engine::records::{Change, IN_TRANSIT, Kept, Pager, Records, keys, put};
+use crate::job::{Envelope, Fault, json};
 use crate::time::Time;
-
-const LARGEST_PAYLOAD: usize = 16 * KIB;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Listing {
-    /// Without its chain, and with a note in place of a large payload.
     pub job: Envelope,
+    /// Its message must not run.
     pub cancelled: bool,
+    /// That is because a copy has taken the message's place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
+    /// Without this, the job lacks its chain, and may have a note in place of a large payload.
+    #[serde(default)]
+    pub whole: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+}
+
+/// Why a job that has run waits again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Retry {
+    /// `None` for a snooze.
+    pub error: Option<Fault>,
+    pub at: Time,
+    /// The delivery that ran, whose message may now be hidden.
+    pub queue: String,
+    pub receipt: String,
+}
+
+/// What admission finds in a job's listing.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unlisted {
+    MayRun,
+    Cancelled,
+    Replaced,
 }
 
 impl Listing {
+    pub fn new(job: Envelope, retry: Option<Retry>) -> Self {
+        Self { job, cancelled: false, replaced: false, whole: true, retry }
+    }
+
     pub fn due(&self) -> Time {
         self.job.not_before.unwrap_or(self.job.since)
+    }
+
+    pub fn write(&self) -> Write {
+        let key = if self.retry.is_some() { keys::retrying } else { keys::scheduled };
+        put(key(&self.job), self).until(self.due() + IN_TRANSIT)
+    }
+}
+
+impl Kept<Listing> {
+    /// Replaces the listing, unless its job has started or someone has changed it.
+    pub fn change_to(&self, new: &Listing) -> Write {
+        new.write().until(self.due() + IN_TRANSIT).when(Condition::Is(self.version))
+    }
+
+    pub fn cancellation(&self) -> Write {
+        self.change_to(&Listing { cancelled: true, ..self.value.clone() })
+    }
+
+    pub fn replacement(&self) -> Write {
+        let mut write = self.cancellation();
+        let job = Envelope { payload: json(&()), chain: Vec::new(), ..self.job.clone() };
+        let mark = Listing { cancelled: true, replaced: true, ..Listing::new(job, None) };
+        write.op = put(write.key.clone(), &mark).until(self.due() + IN_TRANSIT).op;
+        write
     }
 }
 
 /// Marks the delayed jobs as listed, and returns the writes that list them.
 pub fn list_delayed<'a>(jobs: impl Iterator<Item = &'a mut Envelope>, now: Time) -> Vec<Write> {
+    let needs_listing = |job: &&mut Envelope| {
+        !job.state.listed && !job.state.retry_listed && job.not_before.is_some_and(|due| due > now)
+    };
     let mut seen = HashSet::new();
     let mut writes = Vec::new();
-    for job in jobs.filter(|job| !job.state.listed && job.not_before.is_some_and(|due| due > now)) {
+    for job in jobs.filter(needs_listing) {
         job.state.listed = true;
-        let mut listing =
-            Listing { job: Envelope { chain: Vec::new(), ..job.clone() }, cancelled: false };
-        listing.job.state.previous = None;
-        if job.payload.get().len() > LARGEST_PAYLOAD {
-            listing.job.payload = json(&format!("({} bytes)", job.payload.get().len()));
-        }
-        if seen.insert(job.id.clone()) {
-            writes.push(put(keys::scheduled(&job.id), &listing).until(listing.due() + IN_TRANSIT));
+        if seen.insert(keys::scheduled(job)) {
+            writes.push(Listing::new(job.clone(), None).write());
         }
     }
     writes
@@ -56,29 +107,47 @@ impl Scheduled {
         Self { records }
     }
 
-    /// Takes a job off the list as it starts. False if it was cancelled.
-    pub async fn unlist(&self, id: &str) -> Result<bool> {
+    /// Takes a job off its list as it starts or ends. `was_hidden` says that its message has been
+    /// received before, and so cannot tell whether the job waits for a retry.
+    pub async fn unlist(&self, job: &mut Envelope, was_hidden: bool) -> Result<Unlisted> {
+        let delayed = job.state.listed.then(|| keys::scheduled(job));
+        let retrying = (job.state.retry_listed || was_hidden).then(|| keys::retrying(job));
         let take = |listing: Option<Listing>, _| match listing {
-            Some(Listing { cancelled: true, .. }) => (Change::Keep, false),
-            _ => (Change::Delete, true),
+            Some(Listing { replaced: true, .. }) => (Change::Keep, Unlisted::Replaced),
+            Some(Listing { cancelled: true, .. }) => (Change::Keep, Unlisted::Cancelled),
+            _ => (Change::Delete, Unlisted::MayRun),
         };
-        self.records.update(&keys::scheduled(id), take).await
-    }
-
-    /// By id. Cancelled jobs are among them.
-    pub fn list(&self, after: Option<String>) -> Pager<Listing> {
-        self.records.scan(keys::SCHEDULED, Range::after(after))
-    }
-
-    /// Returns the job, if it was listed.
-    pub async fn mark_cancelled(&self, id: &str) -> Result<Option<Envelope>> {
-        let mark = |listing: Option<Listing>, _| match listing {
-            Some(listing) => {
-                let (job, until) = (listing.job.clone(), listing.due() + IN_TRANSIT);
-                (Change::Put(Listing { cancelled: true, ..listing }, Some(until)), Some(job))
+        for key in delayed.into_iter().chain(retrying) {
+            match self.records.update(&key, take).await? {
+                Unlisted::MayRun => {}
+                marked => return Ok(marked),
             }
-            None => (Change::Keep, None),
-        };
-        self.records.update(&keys::scheduled(id), mark).await
+        }
+        job.state.listed = false;
+        job.state.retry_listed = false;
+        Ok(Unlisted::MayRun)
+    }
+
+    /// Every list's partition, with the delayed jobs first.
+    pub fn partitions() -> impl Iterator<Item = String> {
+        [keys::SCHEDULED.into()].into_iter().chain(keys::retrying_partitions())
+    }
+
+    /// Each by id. Listings that are marked are among them.
+    pub fn lists(&self) -> Vec<Pager<Listing>> {
+        Self::partitions().map(|partition| self.records.scan(partition, Range::default())).collect()
+    }
+
+    /// The listings of the jobs that have this id, marked or not.
+    pub async fn find(&self, id: &str) -> Result<Vec<Kept<Listing>>> {
+        let plain = Key::new(keys::SCHEDULED, id);
+        let longer =
+            |partition| self.records.scan(partition, Range::prefix(&format!("{id} "))).all();
+        let (plain, delayed, retrying) = tokio::try_join!(
+            self.records.get(&plain),
+            longer(keys::SCHEDULED.into()),
+            longer(keys::retrying_partition(id))
+        )?;
+        Ok(plain.into_iter().chain(delayed).chain(retrying).collect())
     }
 }

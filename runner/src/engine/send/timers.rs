@@ -13,8 +13,8 @@ use indexmap::IndexMap;
 use super::outbox::Outbox;
 use super::scheduled::list_delayed;
 use crate::backend::{Key, Missing, Range, Write};
-use crate::engine::records::{keys, pack, put};
-use crate::job::{Envelope, new_id};
+use crate::engine::records::{decode, keys, pack, put};
+use crate::job::{Envelope, Sieve, new_id};
 use crate::limits;
 use crate::limits::KIB;
 use crate::time::{MINUTE, Time};
@@ -192,6 +192,22 @@ impl Outbox {
         let is_lasting =
             Missing::caused(&error) || oldest < (self.records.now() - MINUTE).sortable();
         Err(Unsent { error, is_lasting }.into())
+    }
+
+    /// The jobs with these ids that are on their way to their queue.
+    pub async fn find_in_near_timers(&self, ids: &[String]) -> Result<Vec<Envelope>> {
+        let sieve = Sieve::default().with_strings(ids.iter().map(String::as_str));
+        let mut found = Vec::new();
+        for shard in 0..SHARDS {
+            // The newest are read first, and a backlog of delayed jobs is listed anyway.
+            let near = Range { backwards: true, ..due_by(self.records.now() + HEAD_START) };
+            let timers = self.records.raw_page(&keys::timers(shard), &near).await?;
+            for timer in timers.into_iter().filter(|timer| sieve.passes(&timer.value)) {
+                found.extend(decode::<Vec<Envelope>>(timer)?.value);
+            }
+        }
+        found.retain(|job| ids.contains(&job.id));
+        Ok(found)
     }
 
     /// Whether a timer is due, or is being fired by a process that may have died.

@@ -80,7 +80,9 @@ impl wit::http::Host for Attempt {
         };
         self.tape.transfers.note_answer(head.status);
         let Head { status, url, headers } = head;
-        Ok(Ok(wit::http::Response { status, url, headers, body: body.0.into() }))
+        // In a replay, the recorded call may have kept it.
+        let body = if asked.discard_body { Vec::new() } else { body.0.into() };
+        Ok(Ok(wit::http::Response { status, url, headers, body }))
     }
 
     async fn decode(&mut self, content_type: String, body: Vec<u8>) -> Answer<String> {

@@ -1,4 +1,4 @@
-//! What every job may do: know itself, log, tell the time, roll rng, and enqueue.
+//! What every job may do: know itself, log, tell the time, draw random bytes, and enqueue.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::task::coop::consume_budget;
 use super::{Answer, Attempt, live, misuse, options, wit};
 use crate::engine::{NewJob, Refused};
 use crate::job;
-use crate::job::{Fault, FollowUp, Json, Kind, Level, Membership, Step};
+use crate::job::{Fault, FollowUp, Json, Kind, Level, Membership, Progress, Step};
 use crate::limits;
 use crate::time::{Period, Time};
 
@@ -153,6 +153,14 @@ impl wit::job::Host for Attempt {
     async fn panicked(&mut self, message: String) -> wasmtime::Result<()> {
         consume_budget().await;
         self.panic = Some(message);
+        Ok(())
+    }
+
+    async fn progress(&mut self, done: f64, total: f64) -> wasmtime::Result<()> {
+        consume_budget().await;
+        if let Some((live, progress)) = self.live.as_ref().zip(Progress::new(done, total)) {
+            *live.control.progress.lock() = Some(progress);
+        }
         Ok(())
     }
 

@@ -22,7 +22,7 @@ use super::attempt::Attempt;
 use super::bindings::jobwick::plugin as wit;
 use super::bindings::jobwick::plugin::types::Failure;
 use super::transfers::Network;
-use crate::engine::{Shared, StepPlace};
+use crate::engine::{Control, Shared, StepPlace};
 use crate::job::{Fault, Kind};
 use crate::limits;
 use crate::outbound::contacts::Contacts;
@@ -43,6 +43,7 @@ impl From<Fault> for Failure {
 pub(super) struct Live {
     outside: Arc<Outside>,
     shared: Arc<dyn Shared>,
+    pub control: Arc<Control>,
     sessions: Sessions,
     contacts: Contacts,
     /// Made for the first transfer.
@@ -52,10 +53,11 @@ pub(super) struct Live {
 }
 
 impl Live {
-    pub fn new(outside: Arc<Outside>, shared: Arc<dyn Shared>) -> Self {
+    pub fn new(outside: Arc<Outside>, shared: Arc<dyn Shared>, control: Arc<Control>) -> Self {
         Self {
             outside,
             shared,
+            control,
             sessions: Sessions::default(),
             contacts: Contacts::default(),
             network: None,

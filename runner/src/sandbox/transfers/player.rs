@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Answered, Asked, Event};
 use crate::job::{Fault, Kind};
 use crate::redact::Redactor;
-use crate::sandbox::mask;
+use crate::sandbox::matching;
 use crate::sandbox::recording::{Answer, Call, Mark, Recording, Turn, summary};
 use crate::sandbox::tape::{Diverged, value};
 
@@ -53,8 +53,9 @@ impl Player {
     pub fn start(&mut self, id: u32, asked: &Asked) -> Result<(), Diverged> {
         let request = value(asked);
         let summary = summary("http", &request);
-        let found = mask::find(&self.unused, "http", &request, &self.secrets);
-        let Some(events) = found.and_then(|index| events(self.unused.remove(index))) else {
+        let found = matching::find(&self.unused, "http", &request, &self.secrets, self.truncated);
+        let place = found.map_err(|diverged| self.diverged.get_or_insert(diverged).clone())?;
+        let Some(events) = events(self.unused.remove(place)) else {
             return Err(self.diverge(&summary));
         };
         self.playing.insert(id, Playing { summary, events, has_begun: false });

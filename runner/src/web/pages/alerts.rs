@@ -1,31 +1,34 @@
 //! The alerts that channels have accepted.
 
-use axum::extract::State;
+use axum::extract::{Query, State};
 use maud::html;
 
-use super::Site;
+use super::{Cursor, Site};
+use crate::admin::Paging;
 use crate::engine::Event;
 use crate::limits::shorten;
-use crate::web::layout::{Page, Reply, empty, table, when};
+use crate::web::frame::{Page, Refresh, Reply};
+use crate::web::layout::{empty, more, table, when};
 
-pub async fn page(State(site): State<Site>) -> Reply {
-    let (history, now) = (site.engine.alerts.history().page().await?, site.engine.now());
+pub async fn page(
+    State(Site { admin, .. }): State<Site>,
+    Query(Cursor { cursor }): Query<Cursor>,
+) -> Reply {
+    let (alerts, now) = (admin.alerts(&Paging::after(cursor)).await?, admin.engine.now());
     let rows = html! {
-        @for told in &history {
-            @let (alert, recovered) = (&told.alert, told.alert.event == Event::Recovered);
+        @for alert in &alerts.items {
+            @let recovered = alert.event == Event::Recovered.to_string();
             tr {
-                td { (when(told.at, now)) } td { span.tag.good[recovered].bad[!recovered] { (alert.event) } }
-                td.text {
-                    (alert.title())
-                    @if let Some(detail) = alert.error.as_ref().map(|error| &error.message).or(alert.note.as_ref()) { br; span.soft { (shorten(detail, 200)) } }
-                }
-                td { (told.channel) }
+                td { (when(alert.at, now)) } td { span.tag.good[recovered].bad[!recovered] { (alert.event) } }
+                td.text { (alert.title) @if let Some(detail) = &alert.detail { br; span.soft { (shorten(detail, 200)) } } }
+                td { (alert.channel) }
             }
         }
     };
     let content = html! {
-        @if history.is_empty() { (empty("No alerts in the last 30 days", html! { "Try the channels with " code { "jobwick notify test" } "." })) }
+        @if alerts.items.is_empty() { (empty("No alerts in the last 30 days", html! { "Try the channels with " code { "jobwick notify test" } "." })) }
         @else { (table("Alerts", &["Sent", "Event", "Alert", "Channel"], rows)) }
+        (more("/alerts", "", alerts.next.as_deref(), "Older"))
     };
-    Ok(Page { section: "/alerts", title: "Alerts", live: true }.render(&site, content))
+    Ok(Page::new("/alerts", "Alerts", Refresh::Slowly, content))
 }

@@ -1,92 +1,85 @@
 //! Failures by cause, with a search. One request reads a bounded stretch, however many there are.
 
-use axum::extract::{Query, State};
-use maud::html;
-use serde::Deserialize;
+use axum::extract::{RawQuery, State};
+use maud::{Markup, html};
 
+use super::actions::start_path;
+use super::jobs::{kept_test, kept_time};
 use super::{PAGE, Site};
-use crate::engine::{Causes, Filter};
-use crate::limits::{MIB, shorten};
-use crate::time::SECOND;
-use crate::web::layout::{Page, Reply, action, empty, encoded, number, table, when};
+use crate::admin::Paging;
+use crate::backend::Counts;
+use crate::engine::{Cause, Filter};
+use crate::limits::shorten;
+use crate::time::Time;
+use crate::web::frame::{Page, Refresh, Reply};
+use crate::web::layout::{action, counted, empty, encoded, more, number, table, when};
+use crate::web::query::{Pairs, query_of};
 
-const STRETCH: usize = 10_000;
-const STRETCH_BYTES: usize = 32 * MIB;
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Search {
-    q: String,
-    job: String,
-    cause: String,
-    batch: String,
-    after: Option<String>,
-}
-
-impl Search {
-    fn filter(&self) -> Filter {
-        let given = |text: &String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        Filter {
-            text: given(&self.q),
-            job: given(&self.job),
-            cause: given(&self.cause),
-            batch: given(&self.batch),
-            ..Filter::default()
+fn form(filter: &Filter, counts: &Counts) -> Markup {
+    let total: i64 = counts.values().sum();
+    html! {
+        form.row.search role="search" aria-label="This list" action="/failed" {
+            label { "In the error, the payload or the id" input type="search" name="q" value=[&filter.text]; }
+            label {
+                "Job type"
+                select name="job" {
+                    option value="" { "All (" (number(total)) ")" }
+                    @for (job, count) in counts { option value=(job) selected[filter.job.as_ref() == Some(job)] { (job) " (" (number(count)) ")" } }
+                    @if let Some(job) = filter.job.as_ref().filter(|job| !counts.contains_key(*job)) { option value=(job) selected { (job) " (0)" } }
+                }
+            }
+            (kept_test("batch", "batch", filter.batch.as_ref()))
+            (kept_test("cause", "cause", filter.cause.as_ref()))
+            (kept_time("since", filter.since)) (kept_time("until", filter.until))
+            button.primary { "Search" }
+            @if *filter != Filter::default() { a.button href="/failed" { "Clear" } }
         }
-    }
-
-    fn query(&self, cause: &str) -> String {
-        let fields =
-            [("q", &*self.q), ("job", &self.job), ("batch", &self.batch), ("cause", cause)];
-        fields
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(name, text)| format!("{name}={}", encoded(text)))
-            .collect::<Vec<_>>()
-            .join("&")
     }
 }
 
-pub async fn page(State(site): State<Site>, Query(search): Query<Search>) -> Reply {
-    let (engine, filter, now) = (&site.engine, search.filter(), site.engine.now());
-    let counts = engine.failed.counts().await?;
-    let mut failures = engine.failed.latest(search.after.clone());
-    let (mut causes, mut listed, mut read, mut bytes, mut last) =
-        (Causes::default(), Vec::new(), 0, 0, None);
-    let complete = loop {
-        let page = failures.page().await?;
-        let Some(end) = page.last() else { break true };
-        (read, last) = (read + page.len(), Some(end.cursor().to_owned()));
-        bytes += page.iter().map(|failed| failed.job.payload.get().len()).sum::<usize>();
-        for failed in page.into_iter().filter(|failed| filter.matches(failed)) {
-            causes.add(&failed);
-            listed.extend((listed.len() <= PAGE).then_some(failed));
-        }
-        if read >= STRETCH || bytes > STRETCH_BYTES {
-            break false;
-        }
-    };
-    let more = if listed.len() > PAGE {
-        Some(listed[PAGE - 1].cursor().to_owned())
-    } else {
-        last.filter(|_| !complete)
-    };
-    let (total, query, causes) =
-        (counts.values().sum::<i64>(), search.query(&search.cause), causes.ranked());
+/// The query of an action that takes what was counted, and no failure that has come since.
+fn as_shown(filter: &Filter, last: Time) -> String {
+    query_of(&Filter {
+        until: Some(filter.until.map_or(last, |until| until.min(last))),
+        ..filter.clone()
+    })
+}
 
-    let cause_rows = html! {
-        @for cause in causes.iter().take(PAGE) {
+fn cause_rows(causes: &[&Cause], filter: &Filter, is_whole: bool, now: Time) -> Markup {
+    html! {
+        @for cause in causes {
+            @let of_cause = Filter { cause: Some(cause.cause.clone()), ..filter.clone() };
             tr {
-                td.n { strong { (number(cause.count)) @if !complete { "+" } } }
+                td.n { strong { (number(cause.count)) @if !is_whole { "+" } } }
                 td { (cause.job) } td { span.tag.bad { (cause.kind) } }
-                td.text { a href={ "/failed?" (search.query(&cause.cause)) } { @if cause.pattern.is_empty() { "(no message)" } @else { (cause.pattern) } } }
+                td.text { a href={ "/failed?" (query_of(&of_cause)) } { @if cause.pattern.is_empty() { "(no message)" } @else { (cause.pattern) } } }
                 td { (when(cause.last, now)) }
-                td.n { (action(&format!("/failed/retry?{}", search.query(&cause.cause)), "Retry these", None)) }
+                td.n { (action(&start_path("retry", &as_shown(&of_cause, if is_whole { cause.last } else { now })), "Retry these", None)) }
             }
         }
-    };
+    }
+}
+
+pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQuery) -> Reply {
+    let mut pairs = Pairs::of_form(query.as_deref());
+    let paging = Paging::after(pairs.take("cursor")?);
+    let first_cause = pairs.take_parsed("causes")?.unwrap_or(0);
+    let typed = pairs.take("q")?;
+    let mut filter: Filter = pairs.read()?;
+    filter.text = typed.or(filter.text);
+
+    let (counts, now) = (admin.engine.failed.counts().await?, admin.engine.now());
+    let (failures, causes, is_whole) = admin.failures(&filter, &paging).await?;
+    let matches = causes.others + causes.ranked().iter().map(|cause| cause.count).sum::<u64>();
+    let causes = causes.ranked();
+    let shown_causes: Vec<_> = causes.iter().copied().skip(first_cause).take(PAGE).collect();
+    let last = causes.iter().map(|cause| cause.last).max().filter(|_| is_whole).unwrap_or(now);
+    let how_many =
+        format!("{}{}", if is_whole { "" } else { "at least " }, counted(matches, "failed job"));
+    let query = query_of(&filter);
+
     let job_rows = html! {
-        @for failed in listed.iter().take(PAGE) {
+        @for failed in &failures.items {
             tr {
                 td { (failed.subject) }
                 td.text { a href={ "/failure?id=" (encoded(&failed.job.id)) } { (failed.failure().error.kind) ": " (shorten(&failed.failure().error.message, 160)) } }
@@ -96,81 +89,35 @@ pub async fn page(State(site): State<Site>, Query(search): Query<Search>) -> Rep
         }
     };
     let content = html! {
-        @if total == 0 && read == 0 {
+        @if counts.is_empty() && failures.items.is_empty() {
             (empty("No failed jobs", html! { "A job that runs out of attempts stays here until someone retries or forgets it." }))
         } @else {
-            form.row.search role="search" action="/failed" {
-                label { "In the error, the payload or the id" input type="search" name="q" value=(search.q); }
-                label { "Job type" select name="job" { option value="" { "All (" (number(total)) ")" } @for (job, count) in &counts { option value=(job) selected[*job == search.job] { (job) " (" (number(count)) ")" } } } }
-                @if !search.batch.is_empty() { input type="hidden" name="batch" value=(search.batch); span.tag { "batch " (search.batch) } }
-                @if !search.cause.is_empty() { input type="hidden" name="cause" value=(search.cause); span.tag { "one cause" } }
-                button.primary { "Search" }
-                @if !query.is_empty() { a.button href="/failed" { "Clear" } }
-            }
-            @if listed.is_empty() {
-                h2 { "Jobs" }
-                (empty("Nothing matches", html! { @if complete { "Try fewer words, or another job type." } @else { "None of these " (number(read)) " failures does. There are more." } }))
+            (form(&filter, &counts))
+            @if failures.items.is_empty() && failures.next.is_some() {
+                (empty("Nothing so far", html! { "The search has not finished." }))
+            } @else if failures.items.is_empty() {
+                (empty(if is_whole { "Nothing matches" } else { "No more" }, html! { "Try fewer words, or another job type." }))
             } @else {
-                @if search.after.is_none() {
+                @if paging.cursor.is_none() {
                     h2 { "Causes" }
-                    (table("Causes", &["#Jobs", "Job type", "Kind", "Error", "Last", "#Action"], cause_rows))
-                    @if !complete { p.soft { "Counted in the latest " (number(read)) " of " (number(total)) " failures. A retry takes all that match, and " code { "jobwick failed list --group" } " counts them all." } }
+                    (table("Causes", &["#Jobs", "Job type", "Kind", "Error", "Last", "#Action"], cause_rows(&shown_causes, &filter, is_whole, now)))
+                    @let next_cause = first_cause.saturating_add(PAGE);
+                    @if causes.len() > next_cause { p { a.button href={ "/failed?causes=" (next_cause) "&" (query) } { (counted((causes.len() - next_cause) as u64, "more cause")) } } }
+                    @if !is_whole { p.soft { "Not all failures are counted here. An action takes all that match, and " code { "jobwick failed list --group" } " counts them all." } }
                 }
                 div.row.apart.section {
                     h2 { "Jobs" }
-                    div.row {
-                        (action(&format!("/failed/retry?{query}"), "Retry all that match", Some("Run every matching failed job again?")))
-                        (action(&format!("/failed/forget?{query}"), "Forget all that match", Some("Remove every matching failed job for good?")))
+                    @if paging.cursor.is_none() {
+                        div.row {
+                            (action(&start_path("retry", &as_shown(&filter, last)), "Retry all that match", Some(&format!("Run {how_many} again?"))))
+                            (action(&start_path("forget", &as_shown(&filter, last)), "Forget all that match", Some(&format!("Remove {how_many} for good?"))))
+                        }
                     }
                 }
                 (table("Failed jobs", &["Job type", "Error", "Payload", "#Attempts", "Failed"], job_rows))
             }
-            @if let Some(after) = more { p { a.button href={ "/failed?" (query) "&after=" (encoded(&after)) } { "More" } } }
+            (more("/failed", &query, failures.next.as_deref(), if failures.items.len() < PAGE { "Search on" } else { "Older" }))
         }
     };
-    Ok(Page { section: "/failed", title: "Failures", live: false }.render(&site, content))
-}
-
-pub async fn retry(State(site): State<Site>, Query(search): Query<Search>) -> Reply {
-    act_on_all(site, search, true).await
-}
-
-pub async fn forget(State(site): State<Site>, Query(search): Query<Search>) -> Reply {
-    act_on_all(site, search, false).await
-}
-
-async fn act_on_all(site: Site, search: Search, retry: bool) -> Reply {
-    let engine = site.engine.clone();
-    let work = tokio::spawn(async move {
-        let (mut failures, mut done, mut refused) = (
-            engine.failed.search(Filter { until: Some(engine.now()), ..search.filter() }, None),
-            0,
-            None,
-        );
-        while let page @ [_, ..] =
-            &failures.page().await.inspect_err(|error| tracing::warn!("{error:#}"))?[..]
-        {
-            let acted = if retry {
-                engine.failed.retry(page).await
-            } else {
-                engine.failed.forget(page).await.map(|()| page.iter().map(|_| Ok(())).collect())
-            };
-            for result in acted.inspect_err(|error| tracing::warn!("{error:#}"))? {
-                done += usize::from(result.is_ok());
-                refused = refused.or(result.err());
-            }
-        }
-        let refused =
-            refused.map(|error| format!(" Some stay here: {error:#}")).unwrap_or_default();
-        anyhow::Ok(format!(
-            "{} {} {}.{refused}",
-            if retry { "Retried" } else { "Removed" },
-            number(done),
-            if done == 1 { "job" } else { "jobs" }
-        ))
-    });
-    match tokio::time::timeout(5 * SECOND, work).await {
-        Ok(ended) => site.done(ended.map_err(anyhow::Error::from)??, "/failed"),
-        Err(_) => site.done("There are many, so this goes on in the background.", "/failed"),
-    }
+    Ok(Page::new("/failed", "Failures", Refresh::Never, content))
 }

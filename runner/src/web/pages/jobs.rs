@@ -1,72 +1,196 @@
-//! Each job type's volume and failure rate, and how near it comes to its limits.
+//! The list of jobs by state, and the search box that every page has.
 
-use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use axum::extract::{Query, State};
+use axum::extract::{Query, RawQuery, State};
+use axum::response::Redirect;
+use clap::ValueEnum;
 use maud::{Markup, html};
+use regex::Regex;
+use serde::Deserialize;
 
 use super::Site;
-use super::overview::{Shown, toggle};
-use crate::engine::{Figures, Pausable, Spread};
-use crate::limits;
-use crate::web::layout::{Page, Reply, empty, encoded, millis, number, table};
+use crate::admin::{Error, Overview, Paging};
+use crate::config::Config;
+use crate::engine::JobView;
+use crate::job::{self, FieldTest, JobFilter};
+use crate::limits::shorten;
+use crate::time::Time;
+use crate::web::frame::{Page, Refresh, Reply, sentence};
+use crate::web::layout::{
+    counted, empty, encoded, exactly, job_link, job_path, more, number, progress_bar, state_tag,
+    table, when,
+};
+use crate::web::query::{Pairs, query_of};
 
-/// From this share of a limit, a job type is marked.
-const NEAR: f64 = 0.75;
+#[derive(Deserialize)]
+pub struct Search {
+    #[serde(default)]
+    q: String,
+}
 
-fn against(name: &str, spread: &Spread, limit: f64, format: fn(f64) -> String) -> Markup {
-    let Some(peak) = spread.quantile(1.0) else { return html! { "–" } };
-    let share = (peak / limit).min(1.0);
+/// An id leads to its job, `field=value` to the jobs that have it, and all else is sought as text.
+pub async fn search(
+    State(Site { admin, .. }): State<Site>,
+    Query(Search { q }): Query<Search>,
+) -> Reply<Redirect> {
+    static FIELD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[\w. -]+=[^=]").expect("it is valid"));
+    let q = q.trim();
+    let place = match admin.job(q).await {
+        Ok(_) => job_path(q),
+        Err(Error::NotFound(_)) if FIELD.is_match(q) => format!("/jobs?where={}", encoded(q)),
+        Err(Error::NotFound(_)) => format!("/jobs?text={}", encoded(q)),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Redirect::to(&place))
+}
+
+/// How many jobs are in each state, as links to them.
+pub fn state_links(Overview { status, states, .. }: &Overview) -> Markup {
+    let or_more = if states.exact { "" } else { "+" };
+    let figures = [
+        ("scheduled", number(states.scheduled) + or_more, "Scheduled"),
+        ("waiting", number(states.waiting), "Waiting"),
+        ("running", number(states.running), "Running"),
+        ("retrying", number(states.retrying) + or_more, "Retrying"),
+        ("failed", number(status.failed), "Failed"),
+        ("succeeded", number(status.succeeded_last_hour), "Succeeded in the last hour"),
+    ];
     html! {
-        meter aria-label=(name) value=(format!("{share:.3}")) low=(NEAR) high="0.9" optimum="0" {}
-        (format(peak.min(limit))) span.soft { " / " (format(limit)) }
-        @if share >= NEAR { " " span.tag.warn { "near" } }
+        nav.figures aria-label="Jobs by state" {
+            @for (state, figure, name) in figures { a.card href={ "/jobs?state=" (state) } { strong { (figure) } " " span { (name) } } }
+        }
     }
 }
 
-fn fuel(fuel: f64) -> String {
-    let (unit, name) = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")]
-        .into_iter()
-        .find(|(unit, _)| fuel >= *unit)
-        .unwrap_or((1.0, ""));
-    format!("{:.0}{name}", fuel / unit)
+fn tabs(filter: &JobFilter) -> Markup {
+    let states = [None].into_iter().chain(job::State::value_variants().iter().copied().map(Some));
+    html! {
+        nav.ranges.tabs aria-label="State" {
+            @for state in states {
+                a href={ "/jobs?" (query_of(&JobFilter { state, ..filter.clone() })) } aria-current=[(state == filter.state).then_some("true")] {
+                    (sentence(state.map_or("all".into(), |state| state.to_string())).trim_end_matches('.'))
+                }
+            }
+        }
+    }
 }
 
-pub async fn page(State(site): State<Site>, Query(Shown { range }): Query<Shown>) -> Reply {
-    let (config, mut by_job) = (site.engine.config(), HashMap::<String, Figures>::new());
-    let (status, figures) = tokio::try_join!(site.engine.status(), range.figures(&site.engine))?;
-    figures
-        .into_iter()
-        .for_each(|((_, job), figures)| by_job.entry(job).or_default().merge(&figures));
-    let (none, time) = (Figures::default(), |micros: f64| millis(micros / 1000.0));
-    let rows = html! {
-        @for (name, job) in &config.jobs {
-            @let (figures, what) = (by_job.get(name).unwrap_or(&none), Pausable::Job(name.clone()));
-            @let (attempts, paused) = (figures.succeeded + figures.failed_attempts, status.paused.contains(&what));
-            tr {
-                td {
-                    strong { (name) }
-                    @if paused { " " span.tag.warn { "paused" } }
-                    @if let Some(failed) = status.failed_by_job.get(name) { br; a href={ "/failed?job=" (encoded(name)) } { (number(failed)) " failed" } }
+/// A test that the form has no field for. It is shown, and sent along.
+pub fn kept_test(name: &str, label: &str, value: Option<&String>) -> Markup {
+    html! { @if let Some(value) = value { input type="hidden" name=(name) value=(value); span.tag { (label) " " (shorten(value, 60)) } } }
+}
+
+pub fn kept_time(name: &str, time: Option<Time>) -> Markup {
+    html! { @if let Some(time) = time { input type="hidden" name=(name) value=(time.timestamp()); span.tag { (name) " " (exactly(time)) } } }
+}
+
+pub fn form(path: &str, filter: &JobFilter, config: &Config) -> Markup {
+    let tests: Vec<String> = filter.fields.iter().cloned().map(FieldTest::into).collect();
+    let is_known = filter.job.as_ref().is_none_or(|job| config.jobs.contains_key(job));
+    html! {
+        form.row.search role="search" aria-label="This list" action=(path) {
+            label { "Text" input type="search" name="text" value=[&filter.text]; }
+            label { "Payload field" input type="search" name="where" value=[tests.first()] placeholder="order=1042"; }
+            label {
+                "Job type"
+                select name="job" {
+                    option value="" { "All" }
+                    @for name in config.jobs.keys().chain(filter.job.iter().filter(|_| !is_known)) { option selected[filter.job.as_ref() == Some(name)] { (name) } }
                 }
-                td.n { (number(attempts)) }
-                td.n.failing[figures.failed_attempts * 10 >= attempts.max(1)] { @if attempts > 0 { (format!("{:.1}%", 100.0 * figures.failed_attempts as f64 / attempts as f64)) } @else { "–" } }
-                td.n { @if let Some((median, p95)) = figures.micros.quantile(0.5).zip(figures.micros.quantile(0.95)) { (time(median)) br; span.soft { (time(p95)) } } @else { "–" } }
-                td.limit { (against("Time", &figures.micros, job.timeout.0.as_micros() as f64, time)) }
-                td.limit { (against("Fuel", &figures.fuel, job.fuel as f64, fuel)) }
-                td.limit { (against("Memory", &figures.memory, job.memory.0 as f64, |bytes| limits::bytes(bytes as usize).to_string())) }
-                td.n { (toggle(&what, paused, "/jobs")) }
+            }
+            @if let Some(state) = filter.state { input type="hidden" name="state" value=(state); }
+            @for test in tests.iter().skip(1) { (kept_test("where", "where", Some(test))) }
+            (kept_test("batch", "batch", filter.batch.as_ref()))
+            (kept_test("parent", "enqueued by", filter.parent.as_ref()))
+            (kept_test("unique", "unique key", filter.unique.as_ref()))
+            (kept_time("since", filter.since)) (kept_time("until", filter.until))
+            button.primary { "Search" }
+            @let cleared = JobFilter { state: filter.state, ..JobFilter::default() };
+            @if *filter != cleared { a.button href={ (path) "?" (query_of(&cleared)) } { "Clear" } }
+        }
+    }
+}
+
+/// The one thing that is most worth knowing of a job in its state.
+fn detail(job: &JobView, now: Time) -> Markup {
+    html! {
+        @match (job.state, &job.error, &job.reason) {
+            (job::State::Running, _, None) => {
+                @if let Some(progress) = job.progress { (progress_bar(progress)) }
+                @else if let Some(started) = job.started { "Started " (when(started, now)) }
+            }
+            (job::State::Succeeded, ..) => { code { (shorten(job.result.as_ref().map_or("", |result| result.get()), 100)) } }
+            (job::State::Failed | job::State::Retrying, Some(error), _) => (shorten(&error.to_string(), 160)),
+            (_, _, reason) => (reason.as_ref().map(sentence).unwrap_or_default()),
+        }
+        @if let Some(until) = job.until.filter(|until| *until > now) { span.soft { " Due " (when(until, now)) "." } }
+    }
+}
+
+fn bulk_links(filter: &JobFilter, now: Time) -> Markup {
+    // They take what could be seen here, and no job that comes later.
+    let query = query_of(&JobFilter { until: filter.until.or(Some(now)), ..filter.clone() });
+    html! {
+        div.row.steers {
+            @if matches!(filter.state, Some(job::State::Scheduled | job::State::Retrying)) {
+                a.button href={ "/bulk?do=run-now&" (query) } { "Run all that match now" }
+            }
+            @if !filter.state.is_some_and(job::State::has_ended) { a.button.danger href={ "/bulk?do=cancel&" (query) } { "Cancel all that match" } }
+            @if filter.state == Some(job::State::Failed) { a.button href="/failed" { "See the causes" } }
+        }
+    }
+}
+
+pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQuery) -> Reply {
+    let mut pairs = Pairs::of_form(query.as_deref());
+    let paging = Paging::after(pairs.take("cursor")?);
+    let filter: JobFilter = pairs.read()?;
+    let (config, now) = (admin.engine.config(), admin.engine.now());
+    let jobs = admin.jobs(filter.clone(), &paging).await?;
+    let unseen = if filter.takes(job::State::Waiting) { admin.unseen().await? } else { 0 };
+    let is_unfinished = jobs.next.is_some() && jobs.items.is_empty();
+    let is_search = filter != JobFilter { state: filter.state, ..JobFilter::default() };
+    let rows = html! {
+        @for job in &jobs.items {
+            tr {
+                td { (job.job) br; (job_link(&job.id)) }
+                td { (state_tag(job.state)) }
+                td.text { code { (shorten(job.payload.get(), 100)) } }
+                td.text { (detail(job, now)) }
+                td { (when(job.accepted, now)) }
             }
         }
     };
     let content = html! {
-        @if config.jobs.is_empty() {
-            (empty("No job types", html! { "Add one with " code { "jobwick new NAME" } "." }))
-        } @else {
-            (range.heading("Attempts, and peaks against the limits"))
-            (table("Job types", &["Job type", "#Attempts", "#Failing", "#Median, p95", "Time", "Fuel", "Memory", "#Action"], rows))
-            p.soft { "Times, fuel and memory are right to about a tenth." }
+        (tabs(&filter))
+        (form("/jobs", &filter, &config))
+        @if unseen > 0 {
+            p.notice.plain { "SQS holds about " (counted(unseen, "job")) " that no worker has received. They are counted, and cannot be listed." }
         }
+        div.row.apart.section {
+            a.soft href="/actions" { "Earlier bulk actions" }
+            @if unseen > 0 || jobs.items.iter().any(|job| !job.state.has_ended() || filter.state.is_some()) { (bulk_links(&filter, now)) }
+        }
+        @if is_unfinished {
+            (empty("Nothing so far", html! { "The search has not finished." }))
+        } @else if jobs.items.is_empty() && paging.cursor.is_some() {
+            (empty("No more", html! { "That was the end of the list." }))
+        } @else if jobs.items.is_empty() && is_search {
+            (empty("Nothing matches", html! { "All that is kept has been searched. A job that has ended is kept for as long as " code { "history" } " says." }))
+        } @else if jobs.items.is_empty() {
+            @let state = filter.state.map(|state| format!("{state} ")).unwrap_or_default();
+            (empty(&format!("No {state}jobs"), html! { @if filter.state.is_none() { "Send one with " code { "jobwick send JOB" } "." } }))
+        } @else {
+            (table("Jobs", &["Job", "State", "Payload", "Detail", "Accepted"], rows))
+        }
+        @let is_short = jobs.items.len() < super::PAGE;
+        @if is_short && !is_unfinished && jobs.next.is_some() { p.soft { "The search has not finished." } }
+        (more("/jobs", &query_of(&filter), jobs.next.as_deref(), if is_short { "Search on" } else { "Older" }))
     };
-    Ok(Page { section: "/jobs", title: "Job types", live: true }.render(&site, content))
+    // A search may be costly, and a later page should stay as it is read.
+    let refresh =
+        if is_search || paging.cursor.is_some() { Refresh::Never } else { Refresh::Slowly };
+    Ok(Page::new("/jobs", "Jobs", refresh, content))
 }

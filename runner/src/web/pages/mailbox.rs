@@ -3,13 +3,15 @@
 use std::collections::BinaryHeap;
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use mail_parser::{MessageParser, MimeHeaders};
 use maud::{Markup, html};
 
 use super::{PAGE, Site};
 use crate::limits::{KIB, shorten};
 use crate::outbound::mail::Mailer;
-use crate::web::layout::{Page, PageError, Reply, empty};
+use crate::web::frame::{Page, Refresh, Reply};
+use crate::web::layout::empty;
 
 fn mail(bytes: &[u8]) -> Option<Markup> {
     let mail = MessageParser::default().parse(bytes)?;
@@ -29,9 +31,9 @@ fn mail(bytes: &[u8]) -> Option<Markup> {
 
 pub async fn page(State(site): State<Site>) -> Reply {
     if !site.mailbox {
-        return Err(PageError::missing("The mailbox is part of `jobwick dev`."));
+        return Err(Page::error(StatusCode::NOT_FOUND, "The mailbox is part of `jobwick dev`."));
     }
-    let folder = Mailer::folder(&site.engine.config());
+    let folder = Mailer::folder(&site.admin.engine.config());
     // Names sort by time.
     let mut files: BinaryHeap<_> = std::fs::read_dir(&folder)
         .into_iter()
@@ -46,6 +48,7 @@ pub async fn page(State(site): State<Site>) -> Reply {
     let content = html! {
         @if mails.is_empty() { (empty("No mail", html! { "While the config has no " code { "[mail]" } " server, what jobs send lands here." })) }
         @for mail in mails { (mail) }
+        @if !files.is_empty() { p.soft { "These are the latest " (PAGE) ". The rest are in " code { (folder.display()) } "." } }
     };
-    Ok(Page { section: "/mail", title: "Mailbox", live: false }.render(&site, content))
+    Ok(Page::new("/mail", "Mailbox", Refresh::Never, content))
 }

@@ -1,25 +1,33 @@
-//! The dashboard's pages. They ask the engine what the CLI asks it, and change things only on POST.
+//! The dashboard's pages. They ask `admin` what the CLI asks it, and change things only on POST.
 
+mod actions;
 mod alerts;
 mod batches;
 mod failure;
 mod failures;
+mod job;
 mod jobs;
 mod mailbox;
 mod overview;
+mod problems;
 mod scheduled;
+mod switches;
+mod types;
+mod workers;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::header;
-use axum::response::IntoResponse;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
+use axum::{Router, middleware};
 use serde::Deserialize;
 
-use super::guard::{Access, guard};
-use super::layout::{PageError, Reply};
+use super::api;
+use super::frame::{Page, frame};
+use super::guard::{Access, Service, guard};
+use crate::admin::Admin;
 use crate::engine::Engine;
 
 /// How many rows a list shows.
@@ -27,15 +35,23 @@ const PAGE: usize = 50;
 
 #[derive(Clone)]
 pub(super) struct Site {
-    pub engine: Arc<Engine>,
+    pub admin: Admin,
     pub mailbox: bool,
-    /// What the last action did, until a page has shown it.
-    pub notice: Arc<parking_lot::Mutex<Option<String>>>,
 }
 
 #[derive(Deserialize)]
-struct After {
-    after: Option<String>,
+struct Cursor {
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Id {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
 }
 
 pub fn dashboard(engine: Arc<Engine>, mut access: Access, mailbox: bool) -> Router {
@@ -45,13 +61,21 @@ pub fn dashboard(engine: Arc<Engine>, mut access: Access, mailbox: bool) -> Rout
     let asset = |kind: &'static str, text: &'static str| {
         get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
     };
+    let site = Site { admin: Admin::new(engine), mailbox };
     Router::new()
         .route("/", get(overview::page))
-        .route("/switch", post(overview::switch))
+        .route("/switch", post(switches::switch))
+        .route("/search", get(jobs::search))
         .route("/jobs", get(jobs::page))
+        .route("/job", get(job::page))
+        .route("/job/cancel", post(job::cancel))
+        .route("/job/run-now", post(job::run_now))
+        .route("/bulk", get(actions::confirm).post(actions::start))
+        .route("/actions", get(actions::list))
+        .route("/action", get(actions::page))
+        .route("/types", get(types::page))
+        .route("/workers", get(workers::page))
         .route("/failed", get(failures::page))
-        .route("/failed/retry", post(failures::retry))
-        .route("/failed/forget", post(failures::forget))
         .route("/failure", get(failure::page))
         .route("/failure/retry", post(failure::retry))
         .route("/failure/forget", post(failure::forget))
@@ -61,32 +85,24 @@ pub fn dashboard(engine: Arc<Engine>, mut access: Access, mailbox: bool) -> Rout
         .route("/batch/results", get(batches::download))
         .route("/batch/cancel", post(batches::cancel))
         .route("/scheduled", get(scheduled::page))
-        .route("/scheduled/cancel", post(scheduled::cancel))
+        .route("/scheduled/run", post(scheduled::run))
         .route("/alerts", get(alerts::page))
         .route("/mail", get(mailbox::page))
-        .route("/api/status", get(status))
         .route("/assets/style.css", asset("text/css", include_str!("../assets/style.css")))
         .route("/assets/refresh.js", asset("text/javascript", include_str!("../assets/refresh.js")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
-        .fallback(async || PageError::missing("There is no such page."))
+        .fallback(async || Page::error(StatusCode::NOT_FOUND, "there is no such page"))
         // In a form, each byte of a payload may take three.
         .layer(DefaultBodyLimit::max(4 * crate::limits::MESSAGE))
-        .layer(middleware::from_fn_with_state(access, guard))
-        .with_state(Site { engine, mailbox, notice: Arc::default() })
+        .layer(middleware::from_fn_with_state(site.clone(), frame))
+        .with_state(site.clone())
+        .merge(api::routes(site.admin))
+        .layer(middleware::from_fn_with_state((access, Service::Dashboard), guard))
 }
 
-async fn status(State(site): State<Site>) -> Reply {
-    Ok(Json(site.engine.status().await?).into_response())
-}
-
-fn attachment(kind: &'static str, name: &str, body: impl IntoResponse) -> Reply {
+fn attachment(kind: &'static str, name: &str, body: impl IntoResponse) -> Response {
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
-    Ok((
-        [
-            (header::CONTENT_TYPE, kind.to_owned()),
-            (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
-        ],
-        body,
-    )
-        .into_response())
+    let disposition = format!("attachment; filename=\"{name}\"");
+    ([(header::CONTENT_TYPE, kind.to_owned()), (header::CONTENT_DISPOSITION, disposition)], body)
+        .into_response()
 }

@@ -9,13 +9,15 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::Site;
-use crate::engine::{Engine, Figures, Grain, Pausable, Status};
-use crate::time::{DAY, HOUR, MINUTE, Time};
+use super::jobs::state_links;
+use super::problems::problems;
+use super::switches::toggle;
+use crate::admin::Paging;
+use crate::engine::{Engine, Figures, Grain, Pausable};
+use crate::time::{DAY, HOUR, Time};
 use crate::web::chart::{Chart, Series};
-use crate::web::layout::{Page, Reply, action, encoded, millis, number, span, table};
-
-/// A job that has waited this long is shown as a problem, unless the queue has its own `max_age`.
-const LATE: Duration = MINUTE.saturating_mul(5);
+use crate::web::frame::{Page, Refresh, Reply};
+use crate::web::layout::{millis, number, span, table};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,75 +66,6 @@ impl Window {
     }
 }
 
-fn problems(engine: &Engine, status: &Status) -> Markup {
-    let (config, now) = (engine.config(), engine.now());
-    let late: Vec<_> = status
-        .queues
-        .iter()
-        .filter(|queue| !status.paused.contains(&Pausable::Queue(queue.name.clone())))
-        .filter_map(|queue| {
-            let most = config
-                .queues
-                .get(&queue.name)
-                .and_then(|queue| queue.max_age)
-                .map(|most| most.0)
-                // A long line behind a limit is no fault, unless `max_age` says so.
-                .or((queue.waiting == 0).then_some(LATE))?;
-            Some((queue, Duration::from_secs(queue.oldest_seconds?))).filter(|(_, age)| *age > most)
-        })
-        .collect();
-    html! {
-        @for breaker in &status.breakers {
-            div.notice.bad.row.apart {
-                div {
-                    p { strong { (breaker.dependency) " has been down for " (span(now - breaker.since)) } ". Jobs waiting for it: " (number(breaker.parked.values().sum::<i64>())) ". They keep their attempts, and run when it is back." }
-                    @if let Some(error) = &breaker.error { p.soft { (error.message) } }
-                }
-                (action(&format!("/switch?dependency={}", encoded(&breaker.dependency)), "Release the jobs", Some("They will run now, and pay their attempts if they fail. Release them?")))
-            }
-        }
-        @if status.failed > 0 {
-            div.notice.bad.row.apart { p { strong { (number(status.failed)) @if status.failed == 1 { " job has failed" } @else { " jobs have failed" } } ": "
-                @for (place, (job, count)) in status.failed_by_job.iter().take(5).enumerate() {
-                    @if place > 0 { ", " } a href={ "/failed?job=" (encoded(job)) } { (number(count)) " " (job) }
-                }
-                @if status.failed_by_job.len() > 5 { " and others" } "."
-            } a.button href="/failed" { "See the causes" } }
-        }
-        @for (queue, age) in &late {
-            p.notice.warn { strong { "A job has waited " (span(*age)) } " on the queue " (queue.name) "." @if queue.waiting == 0 { " Is a worker running?" } }
-        }
-        @for (dependency, until) in &status.released {
-            p.notice.warn { strong { "The breaker of " (dependency) " is held closed" } " for another " (span(*until - now)) ". Jobs that fail on it pay their attempts." }
-        }
-        @for waiting in &status.waiting {
-            p.notice { strong { (waiting.job) ": " (number(waiting.count)) " in line" } " for " (waiting.cause())
-                @if let Some(seconds) = waiting.oldest_seconds { ", the oldest for " (span(Duration::from_secs(seconds))) } "." }
-        }
-        @for (queue, count) in &status.retired_queues {
-            p.notice.warn { strong { "The queue " (queue) " is not in the config" } ". Jobs on it: " (number(*count)) ". The next worker that starts moves them." }
-        }
-        @for paused in &status.paused {
-            div.notice.warn.row.apart { p { strong { "The " (paused) " is paused" } "." } (toggle(paused, true, "/")) }
-        }
-        @if status.breakers.is_empty() && status.released.is_empty() && status.failed == 0 && late.is_empty() && status.paused.is_empty() {
-            p.notice { strong { "All is well." } " No failed jobs, no outage, and nothing is paused or late." }
-        }
-    }
-}
-
-pub fn toggle(what: &Pausable, paused: bool, back: &str) -> Markup {
-    let target = match what {
-        Pausable::Job(name) => format!("job={}", encoded(name)),
-        Pausable::Queue(name) => format!("queue={}", encoded(name)),
-    };
-    action(
-        &format!("/switch?{target}&pause={}&jobs={}", !paused, back == "/jobs"),
-        if paused { "Resume" } else { "Pause" },
-        None,
-    )
-}
-
 fn charts(range: Window, figures: &BTreeMap<(Time, String), Figures>, now: Time) -> Markup {
     let (grain, length, start) = range.shape();
     let (step, unit) = if range == Window::Week {
@@ -171,53 +104,32 @@ fn charts(range: Window, figures: &BTreeMap<(Time, String), Figures>, now: Time)
     }
 }
 
-pub async fn page(State(site): State<Site>, Query(Shown { range }): Query<Shown>) -> Reply {
-    let engine = &site.engine;
-    let (status, figures) = tokio::try_join!(engine.status(), range.figures(engine))?;
-    let config = engine.config();
+pub async fn page(
+    State(Site { admin, .. }): State<Site>,
+    Query(Shown { range }): Query<Shown>,
+) -> Reply {
+    let (engine, first) = (&admin.engine, Paging::default());
+    let (overview, actions) = tokio::try_join!(admin.overview(), admin.actions(&first))?;
+    let figures = range.figures(engine).await?;
+    let (config, now, status) = (engine.config(), engine.now(), &overview.status);
     let queues = html! {
         @for queue in &status.queues {
             tr {
                 @let what = Pausable::Queue(queue.name.clone());
                 td { (queue.name) @if status.paused.contains(&what) { " " span.tag.warn { "paused" } } }
-                td.n { (number(queue.ready)) } td.n { (number(queue.hidden)) } td.n { (number(queue.delayed)) } td.n { (number(queue.waiting)) }
+                td.n { (number(queue.ready)) } td.n { (number(queue.waiting)) }
                 td.n { (queue.oldest_seconds.map_or("–".into(), |seconds| span(Duration::from_secs(seconds)))) }
-                td.n { @if config.queues.contains_key(&queue.name) { (toggle(&what, status.paused.contains(&what), "/")) } }
+                td.n { @if config.queues.contains_key(&queue.name) { (toggle(&what, status.paused.contains(&what))) } }
             }
         }
     };
     let content = html! {
-        (problems(engine, &status))
+        (problems(&config, &overview, &actions.items, !figures.is_empty(), now))
+        (state_links(&overview))
         (range.heading("Activity"))
-        (charts(range, &figures, engine.now()))
-        h2 { "Queues" }
-        (table("Queues", &["Queue", "#Ready", "#Running or retrying", "#Delayed", "#In line", "#Oldest", "#Action"], queues))
+        (charts(range, &figures, now))
+        h2 { "Waiting, by queue" }
+        (table("Queues", &["Queue", "#For a worker", "#In line", "#Oldest", "#Action"], queues))
     };
-    Ok(Page { section: "/", title: "Overview", live: true }.render(&site, content))
-}
-
-#[derive(Deserialize)]
-pub struct Switch {
-    job: Option<String>,
-    queue: Option<String>,
-    dependency: Option<String>,
-    #[serde(default)]
-    pause: bool,
-    /// It came from the page of job types.
-    #[serde(default)]
-    jobs: bool,
-}
-
-pub async fn switch(State(site): State<Site>, Query(switch): Query<Switch>) -> Reply {
-    let (engine, back) = (&site.engine, if switch.jobs { "/jobs" } else { "/" });
-    let Some(what) = switch.job.map(Pausable::Job).or(switch.queue.map(Pausable::Queue)) else {
-        engine.breakers.release(&switch.dependency.unwrap_or_default()).await?;
-        return site.done("The parked jobs are released.", back);
-    };
-    if switch.pause {
-        engine.switchboard.pause(&what).await?
-    } else {
-        engine.switchboard.resume(&what).await?
-    };
-    site.done(format!("The {what} is {}.", if switch.pause { "paused" } else { "resumed" }), back)
+    Ok(Page::new("/", "Overview", Refresh::Slowly, content))
 }

@@ -1,62 +1,81 @@
 //! Cron schedules, and delayed jobs.
 
-use axum::extract::{Query, State};
+use axum::extract::{Query, RawQuery, State};
+use axum::response::Response;
 use maud::html;
-use serde::Deserialize;
 
-use super::{After, PAGE, Site};
+use super::job::{cancel_button, run_button};
+use super::switches::toggle;
+use super::{Named, Site, jobs};
+use crate::admin::Paging;
+use crate::engine::Pausable;
+use crate::job::JobFilter;
 use crate::limits::shorten;
-use crate::web::layout::{Page, Reply, action, empty, encoded, table, when};
+use crate::web::frame::{Page, Refresh, Reply, done};
+use crate::web::layout::{
+    action, empty, encoded, exactly, job_link, job_path, more, number, table, when,
+};
+use crate::web::query::{Pairs, query_of};
 
-pub async fn page(State(site): State<Site>, Query(After { after }): Query<After>) -> Reply {
-    let (config, now) = (site.engine.config(), site.engine.now());
-    let (mut pager, mut delayed, mut more) = (site.engine.scheduled.list(after), Vec::new(), None);
-    // Cancelled jobs are passed over, but only so many in one request.
-    for read in 1.. {
-        let Some(listing) = pager.next().await? else { break };
-        let id = listing.job.id.clone();
-        delayed.extend((!listing.cancelled).then_some(listing.value));
-        if delayed.len() == PAGE || read == 100 * PAGE {
-            more = Some(id);
-            break;
-        }
-    }
+pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQuery) -> Reply {
+    let mut pairs = Pairs::of_form(query.as_deref());
+    let paging = Paging::after(pairs.take("cursor")?);
+    let filter: JobFilter = pairs.read()?;
+    let (config, now) = (admin.engine.config(), admin.engine.now());
+    let (overview, delayed) = tokio::try_join!(admin.overview(), admin.delayed(&filter, &paging))?;
     let schedules = html! {
         @for schedule in &config.schedules {
+            @let what = Pausable::Schedule(schedule.name.clone());
+            @let is_paused = overview.status.paused.contains(&what);
             tr {
-                td { (schedule.name) } td { (schedule.job) } td { code { (schedule.cron) } } td { (schedule.zone_name()) }
-                td { @if let Some(next) = schedule.next_after(now) { (when(next, now)) span.soft { " (" (next) ")" } } }
+                td { (schedule.name) } td { a href={ "/jobs?job=" (encoded(&schedule.job)) } { (schedule.job) } }
+                td { code { (schedule.cron) } br; span.soft { (schedule.zone_name()) } }
+                td {
+                    @if is_paused { span.tag.warn { "paused" } } @else if let Some(next) = schedule.next_after(now) {
+                        (when(next, now)) span.soft { " (" (exactly(next)) ")" } br;
+                        span.soft { (schedule.local(next).strftime("%Y-%m-%d %H:%M")) " in " (schedule.zone_name()) }
+                    }
+                }
+                td.n { div.row.end { (action(&format!("/scheduled/run?name={}", encoded(&schedule.name)), "Run now", None)) (toggle(&what, is_paused)) } }
             }
         }
     };
-    let jobs = html! {
-        @for listing in &delayed {
+    let rows = html! {
+        @for job in &delayed.items {
             tr {
-                td { (listing.job.job) }
-                td.text { code { (shorten(listing.job.payload.get(), 140)) } }
-                td { (when(listing.due(), now)) } td.n { (listing.job.state.attempts) }
-                td.n { (action(&format!("/scheduled/cancel?id={}", encoded(&listing.job.id)), "Cancel", Some("Cancel this job?"))) }
+                td { (job.job) br; (job_link(&job.id)) }
+                td.text { code { (shorten(job.payload.get(), 140)) } }
+                td { @if let Some(due) = job.until { (when(due, now)) br; span.soft { (exactly(due)) } } }
+                td.n { div.row.end { (run_button(&job.id, "Run now")) (cancel_button(&job.id)) } }
             }
         }
     };
+    let (states, is_search) = (overview.states, filter != JobFilter::default());
     let content = html! {
         h2 { "Schedules" }
         @if config.schedules.is_empty() { (empty("No schedules", html! { "Add " code { "[[schedules]]" } " to the config." })) }
-        @else { (table("Schedules", &["Name", "Job type", "Cron", "Zone", "Next firing"], schedules)) }
+        @else { (table("Schedules", &["Name", "Job type", "Cron", "Next firing", "#Actions"], schedules)) }
         h2 { "Delayed jobs" }
-        @if delayed.is_empty() { (empty("No delayed jobs", html! { "Send one with " code { "jobwick send JOB --delay 5d" } "." })) }
-        @else { (table("Delayed jobs", &["Job type", "Payload", "Due", "#Attempts so far", "#Action"], jobs)) }
-        @if let Some(after) = more { p { a.button href={ "/scheduled?after=" (encoded(&after)) } { "More" } } }
+        @if states.scheduled > 0 || is_search {
+            p.soft {
+                (number(states.scheduled)) @if !states.exact { " or more" } " scheduled, with any that have snoozed. "
+                "The first due comes first" @if !states.exact { ", among about 20,000 at a time" } "."
+            }
+            (jobs::form("/scheduled", &filter, &config))
+        }
+        @if !delayed.items.is_empty() { (table("Delayed jobs", &["Job", "Payload", "Due", "#Actions"], rows)) }
+        @else if delayed.next.is_some() { (empty("Nothing so far", html! { "The search has not finished." })) }
+        @else if is_search { (empty("Nothing matches", html! { "Try fewer words, or another job type." })) }
+        @else { (empty("No delayed jobs", html! { "Send one with " code { "jobwick send JOB --delay 5d" } "." })) }
+        (more("/scheduled", &query_of(&filter), delayed.next.as_deref(), "More"))
     };
-    Ok(Page { section: "/scheduled", title: "Scheduled", live: false }.render(&site, content))
+    Ok(Page::new("/scheduled", "Scheduled", Refresh::Never, content))
 }
 
-#[derive(Deserialize)]
-pub struct Which {
-    id: String,
-}
-
-pub async fn cancel(State(site): State<Site>, Query(Which { id }): Query<Which>) -> Reply {
-    site.engine.endings.cancel_scheduled(&id).await?;
-    site.done("The job is cancelled.", "/scheduled")
+pub async fn run(
+    State(Site { admin, .. }): State<Site>,
+    Query(Named { name }): Query<Named>,
+) -> Reply<Response> {
+    let sent = admin.run_schedule(&name).await?;
+    Ok(done(format_args!("the schedule {name} has fired"), &job_path(&sent.id)))
 }

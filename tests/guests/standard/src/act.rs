@@ -50,6 +50,10 @@ fn take(cx: &Context, step: &Value) -> Result<Value, Error> {
         "once" => json!(cx.once(text, || follow(cx, step[2].as_array().context("no steps")?))?),
         "enqueue" => json!(cx.enqueue("note", &step[1]).map(drop)?),
         "mail" => json!(cx.mail().to(text).subject("A note").text("Hello").send()?),
+        "progress" => {
+            cx.progress(step[1].as_f64().unwrap_or(0.0), step[2].as_f64().unwrap_or(0.0));
+            Value::Null
+        }
         "retry" => return Err(Error::retry(text)),
         _ => return Err(Error::permanent(text)),
     })

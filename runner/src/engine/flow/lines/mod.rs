@@ -11,6 +11,7 @@
 //! whoever finds the line empty writes the head and then looks at the pages. One sees the other.
 
 mod allowance;
+mod browse;
 mod counts;
 mod head;
 mod join;
@@ -30,6 +31,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+pub use browse::InLine;
 pub use counts::{Waiting, waiting};
 pub use join::{Joins, TurnUse};
 pub use state::LineState;

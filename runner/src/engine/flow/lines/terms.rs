@@ -79,7 +79,7 @@ impl Terms {
     }
 
     pub(super) fn end_of(&self, envelope: &Envelope, now: Time) -> Option<End> {
-        if self.switches.has_cancelled(envelope) {
+        if self.switches.cancellation(envelope).is_some() {
             return Some(End::Cancelled);
         }
         let parked_too_long =

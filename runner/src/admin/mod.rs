@@ -1,0 +1,41 @@
+//! What operators can see and do. The command line, the API and the dashboard all come here, so
+//! each operation is written once, and each of them only turns an [`Error`] into its own terms.
+
+mod batches;
+mod bulk;
+mod controls;
+mod error;
+mod failures;
+mod jobs;
+mod overview;
+mod page;
+mod send;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+pub use batches::{BatchView, Member};
+pub use bulk::ActionView;
+pub use error::{Error, Result};
+pub use failures::{FailureDetail, FailureView};
+pub use jobs::{Order, Outcome, Steering};
+pub use overview::{AlertView, Overview, WorkerView};
+pub use page::{Page, Paging};
+pub use send::{SendRequest, Sent};
+
+use crate::engine::Engine;
+use crate::limits;
+
+#[derive(Clone)]
+pub struct Admin {
+    pub engine: Arc<Engine>,
+    /// Each long poll keeps a connection, and some must be left for other requests.
+    long_polls: Arc<Semaphore>,
+}
+
+impl Admin {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, long_polls: Arc::new(Semaphore::new(limits::LONG_POLLS)) }
+    }
+}

@@ -1,0 +1,74 @@
+//! `jobwick jobs show`
+
+use std::fmt::Display;
+
+use anyhow::Result;
+
+use crate::admin::Admin;
+use crate::cli::Context;
+use crate::cli::output::{indented, json_line, say, say_attempt};
+use crate::engine::JobDetail;
+use crate::job::State;
+
+/// Show a job: its state and the reason, its payload, result and attempts
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  jobwick jobs show 019b76da3e0a7c1e8f3b5a0c9d2e4f61")]
+pub struct Args {
+    id: String,
+}
+
+pub async fn run(cx: &Context, admin: &Admin, args: Args) -> Result<()> {
+    print_job(cx, &admin.job(&args.id).await?)
+}
+
+fn field(name: &str, value: Option<impl Display>) -> Result<()> {
+    let label = format!("{name}:");
+    value.map_or(Ok(()), |value| say(format_args!("{label:<10}{}", indented(value))))
+}
+
+pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
+    if cx.json {
+        return json_line(detail);
+    }
+    let JobDetail { job, history, children, earlier_runs } = detail;
+    field("Id", Some(&job.id))?;
+    field("Job", Some(&job.job))?;
+    field("State", Some(job.state))?;
+    field("Reason", job.reason.as_ref())?;
+    field("Until", job.until)?;
+    field("Progress", job.progress)?;
+    field("Worker", job.worker.as_ref())?;
+    field("Accepted", Some(job.accepted))?;
+    field("Started", job.started)?;
+    field("Ended", job.ended)?;
+    field("Attempts", Some(job.attempts))?;
+    field("Payload", Some(&job.payload))?;
+    field("Result", job.result.as_ref())?;
+    field("Error", job.error.as_ref())?;
+    field("Unique", job.unique.as_ref())?;
+    field("Batch", job.batch.as_ref())?;
+    field("Schedule", job.schedule.as_ref())?;
+    field("Parent", job.parent.as_ref())?;
+    match children.count {
+        0 => {}
+        1..=3 => field("Children", Some(children.ids.join(", ")))?,
+        count => field(
+            "Children",
+            Some(format!("{count}; list them with: jobwick jobs list --parent {}", job.id)),
+        )?,
+    }
+    history.iter().try_for_each(say_attempt)?;
+    for run in earlier_runs.iter().rev() {
+        say(format_args!(
+            "\nAn earlier run, accepted at {}, {} at {}",
+            run.accepted, run.state, run.ended
+        ))?;
+        field("Payload", Some(&run.payload).filter(|old| old.get() != job.payload.get()))?;
+        field("Error", run.error.as_ref())?;
+        run.history.iter().try_for_each(say_attempt)?;
+    }
+    if job.state == State::Failed {
+        say(format_args!("\nSee its recorded calls with: jobwick failed show {}", job.id))?;
+    }
+    Ok(())
+}
