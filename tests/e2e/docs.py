@@ -3,10 +3,12 @@
 
 On every page, links must resolve, configs must load, and `jobwick` lines must parse. A page's
 marked steps also run, in order, in a folder that holds the built plugins. Every example.com origin
-then stands for a server on loopback. A mark is a comment on the line above a block:
+then stands for a server on loopback, and 127.0.0.1:8080 for a free port. A mark is a comment on the
+line above a block:
 
     <!-- write: FILE -->   appends the block to FILE; the text may also go inside the comment
     <!-- run -->           runs it; a line must succeed unless it ends in `# exits with N`
+    <!-- serve -->         starts this worker, and keeps it running until the page's end
     <!-- output -->        the last run printed each of these lines; `…` is any text
     <!-- sql -->           runs it in a new PostgreSQL database, which DATABASE_URL then names
     <!-- posted -->        the webhook got this JSON, apart from its ids and text
@@ -47,7 +49,8 @@ SECRET = "a-secret-for-the-manual"
 CLEANUP = ExitStack()
 
 FENCE = r"^(?P<indent> *)```(?P<language>\w*)[^\n]*\n(?P<text>.*?)^(?P=indent)```$"
-MARK = r"^<!-- (?P<mark>write|run|output|sql|posted|verifies|fresh|mailed)\b:? ?(?P<rest>.*?)-->\n"
+MARKS = "write|run|serve|output|sql|posted|verifies|fresh|mailed"
+MARK = rf"^<!-- (?P<mark>{MARKS})\b:? ?(?P<rest>.*?)-->\n"
 HEREDOC = re.compile(r"<<-? *['\"]?(\w+)['\"]?([^\n]*)\n(.*?)^\1$", re.M | re.S)
 SHELLS = {"sh", "bash", "shell", "console"}
 
@@ -119,11 +122,20 @@ def scratch() -> Path:
     return Path(CLEANUP.enter_context(tempfile.TemporaryDirectory(prefix="jobwick-docs-")))
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+def end_group(leader: subprocess.Popen[str]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(leader.pid, signal.SIGKILL)
+
+
 @cache
 def server(kind: str) -> tuple[int, Path]:
     """Starts one of the rig's real servers, and gives its port and folder."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port, folder = free.getsockname()[1], scratch()
+    port, folder = free_port(), scratch()
     log = CLEANUP.enter_context((folder / "log").open("w"))
     command = [str(ROOT / "tests/rig/server"), kind, str(folder), str(port)]
     process = CLEANUP.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
@@ -151,6 +163,8 @@ def environment() -> dict[str, str]:
     (folder / "jobwick").symlink_to(JOBWICK)
     return {
         **{name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME") if name in os.environ},
+        # An example installs a tool, as this machine's pip would.
+        **{name: value for name, value in os.environ.items() if name.startswith("PIP_")},
         "PATH": f"{folder}:{os.environ['PATH']}:{TOOLS}/postgres/bin",
         "AWS_ENDPOINT_URL": f"{site()}/aws",
         "AWS_REGION": "us-east-1",
@@ -312,12 +326,16 @@ class Reader:
             "ALERT_SECRET": SECRET,
             "SOAP_PASSWORD": SECRET,
         }
+        self.workers = ExitStack()
         self.fresh(Block("", ""))
 
     def follow(self, page: str) -> None:
-        for block in blocks(re.sub(r"https://[\w.]*example\.com", site(), page)):
-            if block.mark:
-                getattr(self, block.mark)(block)
+        page = re.sub(r"https://[\w.]*example\.com", site(), page)
+        page = page.replace("127.0.0.1:8080", f"127.0.0.1:{free_port()}")
+        with self.workers:
+            for block in blocks(page):
+                if block.mark:
+                    getattr(self, block.mark)(block)
 
     def fresh(self, _: Block) -> None:
         self.folder = scratch()
@@ -336,7 +354,7 @@ class Reader:
             block.text,
             flags=re.M,
         )
-        names = " ".join(re.findall(r"^(\w+)=", block.text, re.M))
+        names = " ".join(re.findall(r"^(?:export )?(\w+)=", block.text, re.M))
         state = shlex.quote(str(self.state))
         script = f"source {state}\n{lines}\ndeclare -p PWD {names} >>{state}"
         with subprocess.Popen(
@@ -352,9 +370,27 @@ class Reader:
             try:
                 self.printed = shell.communicate(timeout=120)[0]
             finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(shell.pid, signal.SIGKILL)
+                end_group(shell)
         assert shell.returncode == 0, f"this failed:\n{block.text}\n{self.printed}"
+
+    def serve(self, block: Block) -> None:
+        log = scratch() / "log"
+        worker = subprocess.Popen(
+            ["bash", "-euc", f"source {shlex.quote(str(self.state))}\n{block.text}"],
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=self.workers.enter_context(log.open("w")),
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+        self.workers.callback(end_group, self.workers.enter_context(worker))
+        deadline = time.monotonic() + 120
+        while "ready for" not in log.read_text():
+            is_starting = worker.poll() is None and time.monotonic() < deadline
+            assert is_starting, f"this did not start:\n{block.text}\n{log.read_text()}"
+            time.sleep(0.1)
 
     def output(self, block: Block) -> None:
         printed = re.sub(" +", " ", self.printed)
@@ -430,6 +466,15 @@ class Manual(unittest.TestCase):
         wanted = {*found, *options} - {"--help"}
         self.assertEqual([name for name in wanted if not re.search(rf"`{name}[ `]", page)], [])
 
+    def test_every_api_operation_is_listed(self) -> None:
+        page, reader = (ROOT / "docs/api.md").read_text(), Reader()
+        fetch = 'curl -sS --oauth2-bearer "$JOBWICK_ADMIN_TOKEN" 127.0.0.1:8080/api/openapi.json'
+        reader.follow(f"{page.partition('## Tokens')[0]}<!-- run -->\n```sh\n{fetch}\n```")
+        paths = json.loads(reader.printed)["paths"]
+        served = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+        listed = re.findall(r"`(GET|POST|PATCH) (/\S+)`", page)
+        self.assertEqual({f"{method} /api{path}" for method, path in listed}, served)
+
     def test_every_config_key_is_listed(self) -> None:
         page = (ROOT / "docs/config.md").read_text()
         tables = re.findall(r"^## `(\[\S*\])`\n(.*?)(?=^## |\Z)", page, re.M | re.S)
@@ -474,6 +519,7 @@ class Mistakes(unittest.TestCase):
     def test_a_step_that_goes_wrong(self) -> None:
         for page in (
             "<!-- run -->\n```sh\njobwick status\ntrue\n```",
+            "<!-- serve -->\n```sh\njobwick work\n```",
             "<!-- run -->\n```sh\njobwick --version    # exits with 1\n```",
             "<!-- run -->\n```sh\necho yes\n```\n<!-- output -->\n```text\nno\n```",
         ):
