@@ -1,62 +1,24 @@
-// A scratch project, the loopback services that its jobs call, and some trouble to look at.
+// A scratch project with its processes. Tests set it up and check it through the CLI and the API.
 
 const { execFile, spawn } = require("node:child_process");
 const { randomUUID } = require("node:crypto");
 const { once } = require("node:events");
 const fs = require("node:fs");
-const http = require("node:http");
 const os = require("node:os");
 const path = require("node:path");
-const { setTimeout: sleep } = require("node:timers/promises");
 const { promisify } = require("node:util");
+const { Service } = require("./service.cjs");
+const { waitFor } = require("./wait.cjs");
 
 const REPO = path.resolve(__dirname, "../../..");
 const JOBWICK = path.resolve(process.env.JOBWICK ?? path.join(REPO, "target/debug/jobwick"));
-const PATIENCE = 60_000;
-/** Leaves an element with the id `injected` wherever it is taken for markup. */
-const MARKUP = `</textarea></pre>"'><b id=injected>bold</b><script>document.title=1</script>`;
 
-/**
- * @template T
- * @param {string} what
- * @param {() => T | Promise<T>} condition
- * @returns {Promise<NonNullable<T>>}
- */
-async function waitFor(what, condition) {
-  const deadline = Date.now() + PATIENCE;
-  while (Date.now() < deadline) {
-    const found = await condition();
-    if (found) return found;
-    await sleep(100);
-  }
-  throw new Error(`waited ${PATIENCE} ms for ${what}`);
-}
-
-/** Answers 404 under /missing/ until it is `restocked`, and 503 to everything while it is `down`. */
-class Service {
-  /** @type {string[]} */
-  visits = [];
-  down = false;
-  restocked = false;
-  url = "";
-  server = http.createServer(({ url = "" }, response) => {
-    this.visits.push(url);
-    if (this.down) response.writeHead(503).end("back soon");
-    else if (url === "/markup") response.writeHead(400).end(MARKUP);
-    else if (url.startsWith("/missing/") && !this.restocked)
-      response.writeHead(404).end("no such order");
-    else response.end(JSON.stringify({ price: url.startsWith("/sale/") ? "19.99" : "20" }));
-  });
-
-  async start() {
-    await once(this.server.listen(0, "127.0.0.1"), "listening");
-    const { port } = /** @type {import("node:net").AddressInfo} */ (this.server.address());
-    this.url = `http://127.0.0.1:${port}`;
-  }
-}
+/** @param {string} name */
+const plugin = (name) =>
+  `plugin = ${JSON.stringify(path.join(REPO, "target/plugins", `${name}.wasm`))}`;
 
 class Shop {
-  folder = fs.mkdtempSync(path.join(os.tmpdir(), "jobwick-dashboard-"));
+  folder = "";
   supplier = new Service();
   payments = new Service();
   /** @type {import("node:child_process").ChildProcess[]} */
@@ -65,29 +27,33 @@ class Shop {
   /** The dashboard's address, once it is served. */
   url = "";
 
-  /** @param {"embedded" | "aws"} backend */
-  async configure(backend) {
+  /** @param {string} backend `embedded` or `aws` */
+  constructor(backend) {
+    this.backend = backend;
+  }
+
+  async configure() {
+    this.folder = fs.mkdtempSync(path.join(os.tmpdir(), "jobwick-dashboard-"));
     await Promise.all([this.supplier.start(), this.payments.start()]);
-    const plugin = (/** @type {string} */ name) =>
-      `plugin = ${JSON.stringify(path.join(REPO, "target/plugins", `${name}.wasm`))}`;
     const supplier = `http = ["${this.supplier.url}"]`;
     this.write(
       "jobwick.toml",
       `environment = "shop"
-      backend = { kind = "${backend}", name = "shop-${randomUUID().slice(0, 8)}" }
+      backend = { kind = "${this.backend}", name = "shop-${randomUUID().slice(0, 8)}" }
       queues = { default = {}, reports = {} }
       mail = { transport = "folder", from = "shop@example.com" }
-      schedules = [{ job = "build-report", cron = "0 3 29 2 *", timezone = "Europe/London", payload = 1000 }]
+      schedules = [{ name = "leap-report", job = "build-report", cron = "0 3 29 2 *", timezone = "America/New_York", payload = 1000 }]
 
       [jobs]
       push-order = { ${plugin("probe")}, handler = "fetch", ${supplier} }
       sync-price = { ${plugin("probe")}, handler = "price", ${supplier}, attempts = 2, backoff = "1s" }
       send-receipt = { ${plugin("probe")}, handler = "mail", mail = true }
       build-report = { ${plugin("probe")}, handler = "sieve", queue = "reports", memory = "4MiB", attempts = 1 }
+      import-stock = { ${plugin("standard")}, handler = "act", ${supplier}, timeout = "5m", backoff = "1h" }
       charge-card = { ${plugin("drill")}, http = ["${this.payments.url}"] }
-      export-ledger = { ${plugin("drill")}, queue = "reports" }`,
+      export-ledger = { ${plugin("drill")}, queue = "reports" }\n`,
     );
-    if (backend === "aws") await this.run("provision");
+    if (this.backend === "aws") await this.run("provision");
   }
 
   /**
@@ -96,6 +62,16 @@ class Shop {
    */
   write(name, text) {
     fs.writeFileSync(path.join(this.folder, name), text);
+  }
+
+  /**
+   * @param {string} from
+   * @param {string} to
+   */
+  editConfig(from, to) {
+    const config = fs.readFileSync(path.join(this.folder, "jobwick.toml"), "utf8");
+    if (!config.includes(from)) throw new Error(`the config has no ${from}`);
+    this.write("jobwick.toml", config.replace(from, to));
   }
 
   /**
@@ -109,17 +85,6 @@ class Shop {
     return stdout.split("\n").flatMap((line) => (line ? [JSON.parse(line)] : []));
   }
 
-  /**
-   * @param {string} job
-   * @param {unknown[]} payloads
-   * @param {string[]} options
-   */
-  async send(job, payloads, ...options) {
-    const file = `${randomUUID()}.jsonl`;
-    this.write(file, payloads.map((payload) => `${JSON.stringify(payload)}\n`).join(""));
-    await this.run("send", job, "--from", file, ...options);
-  }
-
   /** @param {string[]} args */
   start(...args) {
     const child = spawn(JOBWICK, args, { cwd: this.folder, stdio: ["ignore", "ignore", "pipe"] });
@@ -130,13 +95,10 @@ class Shop {
     return child;
   }
 
-  /**
-   * @param {"dev" | "dashboard"} command
-   * @param {string[]} options
-   */
-  async serve(command, ...options) {
+  /** @param {"dev" | "dashboard"} command */
+  async serve(command) {
     const from = this.log.length;
-    const child = this.start(command, "--listen", "127.0.0.1:0", ...options);
+    const child = this.start(command, "--listen", "127.0.0.1:0");
     this.url = await waitFor("the dashboard", () => {
       if (child.exitCode !== null) throw new Error(`jobwick ${command} ended:\n${this.log}`);
       return /the dashboard is at (http:\S+)\s/.exec(this.log.slice(from))?.[1];
@@ -144,13 +106,104 @@ class Shop {
     return child;
   }
 
-  async status() {
-    return JSON.parse(await (await fetch(`${this.url}/api/status`)).text());
+  async startWorker() {
+    const child = this.start("work", "--concurrency", "10");
+    await waitFor("the worker", async () => {
+      if (child.exitCode !== null) throw new Error(`jobwick work ended:\n${this.log}`);
+      return (await this.api("/workers")).items.length > 0;
+    });
+    return child;
   }
 
-  /** @param {number} count */
-  async failures(count) {
-    await waitFor(`${count} failures`, async () => (await this.status()).failed === count);
+  /** A dashboard and a worker: on the embedded backend as `jobwick dev`, which has the mailbox. */
+  async startEverything() {
+    if (this.backend === "embedded") {
+      await this.serve("dev");
+    } else {
+      await this.serve("dashboard");
+      await this.startWorker();
+    }
+  }
+
+  /**
+   * A GET, or with `body` a POST.
+   * @param {string} address
+   * @param {unknown} [body]
+   */
+  async api(address, body) {
+    const headers = { "content-type": "application/json" };
+    const post = { method: "POST", headers, body: JSON.stringify(body) };
+    const response = await fetch(`${this.url}/api${address}`, body === undefined ? {} : post);
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${address} gave ${response.status}: ${text}`);
+    return JSON.parse(text);
+  }
+
+  /**
+   * @param {string} job
+   * @param {unknown} payload
+   * @param {{ delay?: string, at?: string }} [options]
+   * @returns {Promise<string>} The job's id.
+   */
+  async send(job, payload, options) {
+    return (await this.api("/jobs", { job, payload, ...options })).id;
+  }
+
+  /**
+   * @param {string} job
+   * @param {unknown[]} payloads
+   * @param {string[]} options
+   */
+  async sendMany(job, payloads, ...options) {
+    const file = `${randomUUID()}.jsonl`;
+    this.write(file, payloads.map((payload) => `${JSON.stringify(payload)}\n`).join(""));
+    await this.run("send", job, "--from", file, ...options);
+  }
+
+  /** @param {string} id */
+  job(id) {
+    return this.api(`/jobs/${id}`);
+  }
+
+  /**
+   * Waits until the job is in `state`, and returns it.
+   * @param {string} id
+   * @param {string} state
+   */
+  reaches(id, state) {
+    return waitFor(`${id} to be ${state}`, async () => {
+      // On SQS, a job is unknown until a worker has received it.
+      const job = await (await fetch(`${this.url}/api/jobs/${id}`)).json();
+      return job.state === state ? job : null;
+    });
+  }
+
+  /**
+   * Waits until the job can be mended, which on SQS is a little after it has failed.
+   * @param {string} id
+   */
+  async failed(id) {
+    await waitFor(
+      `the failure ${id}`,
+      async () => (await fetch(`${this.url}/api/failed/${id}`)).ok,
+    );
+    return id;
+  }
+
+  /** Waits until no job is due or running, so that a job's unwanted copy has run too. */
+  async settled() {
+    await waitFor("the queues to empty", async () => {
+      const { states } = await this.api("/status");
+      return states.waiting + states.running === 0;
+    });
+  }
+
+  /**
+   * The payload of a `push-order` that calls the supplier at `address`.
+   * @param {string} address
+   */
+  order(address) {
+    return { url: this.supplier.url + address };
   }
 
   /**
@@ -158,56 +211,45 @@ class Shop {
    * @param {number} count
    */
   orders(folder, count) {
-    return Array.from({ length: count }, (_, n) => ({
-      url: `${this.supplier.url}/${folder}/${1000 + n}`,
-    }));
+    return Array.from({ length: count }, (_, n) => this.order(`/${folder}/${1000 + n}`));
   }
 
-  /** Gives every page something to show: 11 failures with three causes, an outage, a pause and more. */
-  async fill() {
-    const prices = [...this.orders("sale", 3), ...this.orders("prices", 20)];
-    const receipt = { to: "ada@example.com", subject: "Your receipt for order 1042" };
-    this.payments.down = true;
-    await this.run("pause", "export-ledger");
-    await Promise.all([
-      this.send(
-        "push-order",
-        [...this.orders("orders", 40), ...this.orders("missing", 7)],
-        "--batch",
-        "march-orders",
-      ),
-      this.send(
-        "sync-price",
-        prices.map(({ url }) => url),
-      ),
-      this.send(
-        "charge-card",
-        [1, 2, 3, 4, 5].map((n) => ({ ping: `${this.payments.url}/charges/${n}` })),
-      ),
-      this.send("export-ledger", [{ month: 1 }, { month: 2 }], "--batch", "ledgers"),
-      this.send("build-report", [10_000, 2_200_000, 9_000_000]),
-      this.send("send-receipt", [receipt]),
-      this.run(
-        "send",
-        "send-receipt",
-        JSON.stringify({ ...receipt, subject: "How was it?" }),
-        "--delay",
-        "5d",
-      ),
-    ]);
-    await this.failures(11);
-    await waitFor("the breaker and the figures", async () => {
-      const status = await this.status();
-      return status.breakers.length === 1 && status.succeeded_last_hour >= 63;
-    });
+  /**
+   * Makes a failed `push-order`, and returns its id.
+   * @param {string} name Its path under /missing/.
+   */
+  async failOrder(name) {
+    return this.failed(await this.send("push-order", this.order(`/missing/${name}`)));
+  }
+
+  /**
+   * Makes failed `push-order` jobs under /missing/`folder`/, and returns their ids.
+   * @param {string} folder
+   * @param {number} count
+   */
+  failOrders(folder, count) {
+    return Promise.all(Array.from({ length: count }, (_, n) => this.failOrder(`${folder}/${n}`)));
+  }
+
+  /**
+   * Sends an `import-stock` that reports 3 of 10 done, and then waits at `address`.
+   * @param {string} address A path under /held/.
+   */
+  sendImport(address) {
+    const steps = [
+      ["progress", 3, 10],
+      ["get", this.supplier.url + address],
+    ];
+    return this.send("import-stock", [{ steps }]);
   }
 
   async close() {
     const running = this.children.filter((child) => child.exitCode === null && !child.signalCode);
     await Promise.all(running.map((child) => child.kill("SIGKILL") && once(child, "exit")));
-    for (const { server } of [this.supplier, this.payments]) server.close().closeAllConnections();
-    fs.rmSync(this.folder, { recursive: true });
+    this.supplier.close();
+    this.payments.close();
+    fs.rmSync(this.folder, { recursive: true, force: true });
   }
 }
 
-module.exports = { MARKUP, PATIENCE, Shop, waitFor };
+module.exports = { Shop };
