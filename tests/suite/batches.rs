@@ -100,7 +100,7 @@ async fn a_batch_grows_page_by_page_and_its_callback_reads_the_results(backend: 
             [json!({ "total": rows, "failed": 0, "sum": rows * (rows + 1) })]
         );
 
-        let name = world.engine.batches.list(None).next().await.unwrap().unwrap().value.name;
+        let name = world.batch_names().await.remove(0);
         let (mut results, mut payloads) = (world.engine.batches.results(&name), Vec::new());
         while let some @ [_, ..] = &results.next().await.unwrap()[..] {
             payloads.extend(some.iter().map(|member| member.payload.get().parse::<u32>().unwrap()));
@@ -160,7 +160,7 @@ async fn cancelling_a_batch_of_delayed_jobs_ends_it_at_once() {
     let mut delayed = world.ping("drill", "/job");
     delayed.schedule(world.now() + 5 * DAY);
     world.send_batch("b", Some("post"), vec![delayed; 3]).await;
-    world.engine.endings.cancel_batch("b").await.unwrap();
+    world.engine.jobs.cancel_batch("b").await.unwrap();
     world.drain().await;
     assert_eq!((world.tally("b").await, world.site.hits("/then")), ([3, 0, 0, 3, 0], 1));
     world.pass(6 * DAY, 1).await;
@@ -172,7 +172,7 @@ async fn a_cancelled_batch_runs_no_more_members_and_an_old_one_is_removed() {
     let world = World::embedded(&config()).await;
     world.send_batch("b", Some("post"), (0..80).map(|_| world.ping("drill", "/job"))).await;
     world.step(&world.engine).await;
-    world.engine.endings.cancel_batch("b").await.unwrap();
+    world.engine.jobs.cancel_batch("b").await.unwrap();
     world.drain().await;
     assert_eq!(
         (world.tally("b").await, world.site.hits("/job"), world.site.hits("/then")),
@@ -181,7 +181,7 @@ async fn a_cancelled_batch_runs_no_more_members_and_an_old_one_is_removed() {
 
     world.pass(31 * DAY, 1).await;
     assert!(
-        world.engine.batches.get("b").await.is_err()
+        world.admin().batch("b").await.is_err()
             && world.engine.batches.results("b").next().await.unwrap().is_empty()
     );
     world.send_batch("b", None, [world.ping("drill", "/job")]).await;
@@ -197,7 +197,7 @@ async fn a_failed_member_of_a_cancelled_batch_still_runs_when_it_is_retried() {
     delayed.schedule(world.now() + DAY);
     world.send_batch("b", None, [failing, delayed]).await;
     world.drain().await;
-    world.engine.endings.cancel_batch("b").await.unwrap();
+    world.engine.jobs.cancel_batch("b").await.unwrap();
     world.engine.failed.retry(&world.failures().await).await.unwrap().remove(0).unwrap();
     world.drain().await;
     assert_eq!((world.site.hits("/job"), world.failures().await.len()), (2, 1));
@@ -218,10 +218,10 @@ async fn a_send_resumes_into_no_cancelled_batch_and_starts_again_once_it_is_forg
         .await
         .unwrap();
     assert_eq!(start("a generated name").await.unwrap().jobs(), 1);
-    world.engine.endings.cancel_batch("b").await.unwrap();
+    world.engine.jobs.cancel_batch("b").await.unwrap();
     world.drain().await;
     assert_has(start("b").await.err().unwrap(), "batch forget b");
-    world.engine.batches.forget("b").await.unwrap();
+    world.admin().forget_batch("b").await.unwrap();
     assert_eq!(start("b").await.unwrap().jobs(), 0);
-    assert_eq!(world.engine.batches.get("b").await.unwrap().phase(), "filling");
+    assert_eq!(world.admin().batch("b").await.unwrap().state, "filling");
 }

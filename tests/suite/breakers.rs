@@ -182,7 +182,7 @@ async fn an_outage_that_no_job_waits_for_clears() {
     world.site.always("/job", Reply::status(503));
     world.send_batch("b", None, (0..10).map(|_| world.ping("drill", "/job"))).await;
     world.pass(MINUTE, 3).await;
-    world.engine.endings.cancel_batch("b").await.unwrap();
+    world.engine.jobs.cancel_batch("b").await.unwrap();
     world.pass(MINUTE, 3).await;
     assert_eq!(world.tally("b").await, [10, 0, 0, 10, 0]);
     assert!(world.engine.status().await.unwrap().breakers.is_empty());

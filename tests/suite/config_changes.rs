@@ -49,7 +49,7 @@ async fn a_worker_leaves_a_new_job_type_to_those_that_know_it(backend: Backend) 
     let world = World::new(backend, DRILL).await;
     let newer = world.engine_with(|text| text.replace("jobs.drill", "jobs.new")).await;
     let record =
-        jobwick::engine::WorkerRecord { job_types: vec!["new".into()], known_queues: Vec::new() };
+        jobwick::engine::WorkerRecord { job_types: vec!["new".into()], ..Default::default() };
     newer.workers.announce("newer", record.clone()).await.unwrap();
     let payload = json!({ "ping": world.site.url("/job") });
     world.send_raw(json!({ "job": "new", "payload": payload })).await;

@@ -42,10 +42,7 @@ async fn a_late_member_is_counted_before_the_callback_or_refused(backend: Backen
     for batch in ["b", "never-opened"] {
         let id = world.send(world.job("perform", add_to(batch, 2))).await;
         world.drain().await;
-        assert_has(
-            &world.engine.failed.get(&id).await.unwrap().failure().error,
-            "has completed or does not exist",
-        );
+        assert_has(&world.failure(&id).await.failure().error, "has completed or does not exist");
     }
     assert_eq!(world.tally("b").await, [2, 2, 0, 0, 0]);
     world.engine.failed.retry(&world.failures().await).await.unwrap();
@@ -81,8 +78,7 @@ async fn nothing_of_a_job_outlives_its_use(backend: Backend) {
     assert_eq!(world.records_of(&flaky).await, [""; 0]);
 
     let edit = jobwick::engine::Edit { payload: "[]", job: None, drop_steps: false };
-    let failed =
-        world.engine.failed.edit(&world.engine.failed.get(&edited).await.unwrap(), edit).await;
+    let failed = world.engine.failed.edit(&world.failure(&edited).await, edit).await;
     world.engine.failed.retry(&[failed.unwrap()]).await.unwrap();
     world.drain().await;
     // This one keeps a second delivery of the failed run from running.

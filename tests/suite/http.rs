@@ -94,7 +94,7 @@ async fn a_secret_reaches_no_error_log_recording_or_alert() {
     });
     let id = world.send(world.job("fetch", json!({ "url": world.site.url("/api?key=KEY"), "headers": [["authorization", "Bearer made-by-plugin"]] }))).await;
     world.drain().await;
-    let failed = world.engine.failed.get(&id).await.unwrap();
+    let failed = world.failure(&id).await;
     let (history, recording) = (
         world.engine.failed.history(&failed).await.unwrap(),
         world.engine.failed.recording(&failed).await.unwrap().unwrap(),

@@ -49,7 +49,7 @@ async fn a_cancelled_batch_leaves_its_line_and_takes_no_turn(backend: Backend) {
     world.clock.advance(SECOND);
     world.send(world.ping("drill", "/other")).await;
     world.drain().await;
-    world.engine.endings.cancel_batch("b").await.unwrap();
+    world.engine.jobs.cancel_batch("b").await.unwrap();
     world.drain().await;
     assert_eq!((world.tally("b").await, world.in_line().await), ([60, 1, 0, 59, 0], 1));
     world.pass(MINUTE, 1).await;
@@ -207,7 +207,7 @@ async fn open_batches_add_nothing_to_a_tick_and_old_ones_go_many_at_a_time() {
         world.send_batch(&format!("old-{n}"), None, [world.job("free", json!({}))]).await;
     }
     world.pass(31 * DAY, 1).await;
-    assert_eq!(world.engine.batches.list(None).all().await.unwrap().len(), 100);
+    assert_eq!(world.batch_names().await.len(), 100);
 }
 
 #[tokio::test]

@@ -135,7 +135,7 @@ async fn recordings_expire_and_failures_stay() {
     let world = World::embedded(DRILL).await;
     let id = world.send(world.job("drill", json!({ "do": "fail" }))).await;
     world.drain().await;
-    let failed = world.engine.failed.get(&id).await.unwrap();
+    let failed = world.failure(&id).await;
     assert!(world.engine.failed.recording(&failed).await.unwrap().is_some());
     world.pass(400 * DAY, 1).await;
     assert!(world.engine.failed.recording(&failed).await.unwrap().is_none());

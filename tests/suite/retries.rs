@@ -50,7 +50,7 @@ async fn attempts_keep_to_the_backoff_and_end_in_the_store(backend: Backend) {
         world.pass(backoff / 4 + 2 * SECOND, 1).await;
         assert_eq!(world.site.hits("/job"), attempt + 1, "the jitter is over a quarter");
     }
-    let failed = world.engine.failed.get(&id).await.unwrap();
+    let failed = world.failure(&id).await;
     assert_eq!(
         (failed.job.state.attempts, world.engine.failed.history(&failed).await.unwrap().len()),
         (4, 4)
@@ -248,7 +248,7 @@ async fn a_job_retried_by_hand_can_fail_again(backend: Backend) {
     world.send(world.engine.failed.revived(&first[0]).unwrap()).await;
     world.drain().await;
     world.engine.failed.forget(&first).await.unwrap();
-    assert_eq!(world.engine.failed.get(&id).await.unwrap().job.state.run, 1);
+    assert_eq!(world.failure(&id).await.job.state.run, 1);
     assert_eq!(world.engine.status().await.unwrap().failed, 1);
 }
 

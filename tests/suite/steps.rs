@@ -123,8 +123,7 @@ async fn an_edit_keeps_the_steps_unless_it_drops_them_or_changes_the_type() {
         let id = world.send(world.job("perform", actions("/broken"))).await;
         world.pass(MINUTE, 4).await;
 
-        let (failed, payload) =
-            (world.engine.failed.get(&id).await.unwrap(), actions("/mended").to_string());
+        let (failed, payload) = (world.failure(&id).await, actions("/mended").to_string());
         let edited = world
             .engine
             .failed

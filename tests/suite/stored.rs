@@ -148,8 +148,7 @@ async fn what_version_1_stored_opens_whole(backend: Backend) {
     let world = thawed(backend).await;
     world.clock.set(THEN);
     world.clock.advance(30 * SECOND);
-    let (failed, status) =
-        (world.engine.failed.get("failed-1").await.unwrap(), world.engine.status().await.unwrap());
+    let (failed, status) = (world.failure("failed-1").await, world.engine.status().await.unwrap());
     assert_eq!(
         (
             status.failed,
@@ -165,9 +164,7 @@ async fn what_version_1_stored_opens_whole(backend: Backend) {
     let twin = Envelope { unique: Some("key".into()), ..world.job("post", json!({})) };
     assert_eq!(
         world.try_send(twin).await,
-        Accepted::Duplicate(
-            world.engine.scheduled.list(None).next().await.unwrap().unwrap().value.job.id
-        )
+        Accepted::Duplicate(world.jobs_in(State::Scheduled).await.remove(0).id)
     );
     assert!(world.engine.switchboard.resume(&Pausable::Job("held".into())).await.unwrap());
 

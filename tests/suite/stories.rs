@@ -1,7 +1,5 @@
 //! Real work from end to end, with the plugins under `plugins/`.
 
-use jobwick::job::Envelope;
-
 use crate::support::*;
 
 on_both!(
@@ -213,22 +211,12 @@ async fn a_reminder_goes_five_days_later_to_those_who_have_not_subscribed(backen
         World::new(backend, &app(&postgres, &smtp, "reminder", &["sign-up", "remind"])).await;
     world.send_all([1, 1, 2, 3, 4].map(|user| world.job("sign-up", json!({ "user": user })))).await;
     world.pass(4 * DAY, 2).await;
-    let waiting: Vec<Envelope> = world
-        .engine
-        .scheduled
-        .list(None)
-        .all()
-        .await
-        .unwrap()
-        .into_iter()
-        .map(|listing| listing.value.job)
-        .collect();
+    let waiting = world.jobs_in(State::Scheduled).await;
     assert_eq!((waiting.len(), smtp.mails().len()), (4, 0));
 
     postgres.sql("UPDATE users SET subscribed = true WHERE id = 2").await;
     world
-        .engine
-        .endings
+        .admin()
         .cancel_scheduled(
             &waiting.iter().find(|job| job.payload.get() == r#"{"user":3}"#).unwrap().id,
         )

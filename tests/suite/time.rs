@@ -47,9 +47,7 @@ async fn a_delay_of_any_length_is_never_early_and_barely_late(backend: Backend) 
         world.pass(2 * SECOND, 1).await;
         assert_eq!(world.site.hits("/job"), 3 * round + 3, "{delay:?} was overrun");
     }
-    assert!(
-        world.is_empty().await && world.engine.scheduled.list(None).next().await.unwrap().is_none()
-    );
+    assert!(world.is_empty().await && world.jobs_in(State::Scheduled).await.is_empty());
 }
 
 async fn a_delayed_job_can_be_listed_and_cancelled(backend: Backend) {
@@ -59,10 +57,10 @@ async fn a_delayed_job_can_be_listed_and_cancelled(backend: Backend) {
         .send(Envelope { unique: Some("key".into()), ..delayed(&world, "/cancelled", 5 * DAY) })
         .await;
     let kept = world.send(delayed(&world, "/kept", 5 * DAY)).await;
-    let listed = world.engine.scheduled.list(None).all().await.unwrap();
-    assert!(listed.iter().map(|listing| &listing.job.id).eq([&soon, &far, &kept]));
+    let listed = world.admin().delayed(&Default::default(), &Default::default()).await.unwrap();
+    assert!(listed.items.iter().map(|job| &job.id).eq([&soon, &far, &kept]));
     for id in [&soon, &far] {
-        world.engine.endings.cancel_scheduled(id).await.unwrap();
+        world.admin().cancel_scheduled(id).await.unwrap();
     }
     assert_eq!(
         world
@@ -76,7 +74,7 @@ async fn a_delayed_job_can_be_listed_and_cancelled(backend: Backend) {
         (0, 2, true)
     );
     assert_has(
-        world.engine.endings.cancel_scheduled(&kept).await.unwrap_err(),
+        world.admin().cancel_scheduled(&kept).await.unwrap_err(),
         "may have started already",
     );
 }
@@ -181,9 +179,8 @@ async fn both_daylight_saving_changes_are_right() {
 async fn a_firing_is_skipped_while_the_last_one_or_its_batch_is_unfinished() {
     let jobs = ["walk", "double", "sum"].map(|job| format!("[jobs.{job}]\nplugin = \"@probe\"\nhttp = ['@site']\nvars = {{ sink = '@site/sum' }}\n")).concat();
     let world = World::embedded(&(jobs + "[[schedules]]\njob = 'walk'\ncron = '0 * * * *'\npayload = { data = 25 }\noverlap_timeout = '1d'")).await;
-    let (members, batches) = (Pausable::Job("double".into()), async || {
-        world.engine.batches.list(None).all().await.unwrap().len()
-    });
+    let (members, batches) =
+        (Pausable::Job("double".into()), async || world.batch_names().await.len());
     world.clock.set("2030-01-01T00:30:00Z");
     world.engine.switchboard.pause(&members).await.unwrap();
     world.pass(5 * HOUR, 5).await;

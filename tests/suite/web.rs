@@ -34,7 +34,7 @@ async fn the_dashboard_answers_only_to_its_own_host_and_origin_and_changes_nothi
         assert_eq!(status(client.post(&forget).header(name, value)).await, 403, "{value}");
     }
     assert_eq!(status(client.post(&forget).header("origin", &origin)).await, 303);
-    assert_eq!(status(client.get(&page)).await, 404);
+    assert!(folder.json("failed list").await.is_empty());
 }
 
 #[tokio::test]

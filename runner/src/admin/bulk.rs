@@ -31,16 +31,7 @@ pub struct ActionView {
 
 impl From<Action> for ActionView {
     fn from(Action { id, task, started, ended, outcomes, error, .. }: Action) -> Self {
-        let (action, filter) = match task {
-            Task::Cancel(filter) => ("cancel", serde_json::json!(filter)),
-            Task::RunNow(filter) => ("run-now", serde_json::json!(filter)),
-            Task::Retry(filter) => ("retry", serde_json::json!(filter)),
-            Task::Forget(filter) => ("forget", serde_json::json!(filter)),
-        };
-        let mut filter = filter.as_object().cloned().unwrap_or_default();
-        filter
-            .retain(|_, test| !test.is_null() && test.as_array().is_none_or(|all| !all.is_empty()));
-        Self { id, action, filter, started, ended, outcomes, error }
+        Self { id, action: task.name(), filter: task.tests(), started, ended, outcomes, error }
     }
 }
 

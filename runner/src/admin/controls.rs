@@ -3,8 +3,9 @@
 use super::{Admin, Error, Result, Sent};
 use crate::config::{Config, Schedule};
 use crate::engine::Pausable;
-use crate::job::{check_name, did_you_mean};
+use crate::job::{check_name, derived_id, did_you_mean};
 use crate::limits;
+use crate::time::{DAY, Period};
 
 fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>) -> Error {
     let hint = did_you_mean(name, known.map(String::as_str));
@@ -59,10 +60,15 @@ impl Admin {
         )))
     }
 
-    /// Fires a schedule now, even if it is paused. Its own times stay as they are.
-    pub async fn run_schedule(&self, name: &str) -> Result<Sent> {
+    /// Fires a schedule now, even if it is paused. Its own times stay as they are. For a day, a
+    /// repeat with the same `key` sends nothing.
+    pub async fn run_schedule(&self, name: &str, key: Option<&str>) -> Result<Sent> {
         let config = self.engine.config();
-        let firing = self.engine.cron.firing_now(schedule(&config, name)?);
+        let mut firing = self.engine.cron.firing_now(schedule(&config, name)?);
+        if let Some(key) = key {
+            firing.unique = Some(format!("fire {}", derived_id(&[name, key])));
+            firing.unique_for = Some(Period(DAY));
+        }
         self.send_checked(self.engine.producer.check(firing).await?).await
     }
 }

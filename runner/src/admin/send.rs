@@ -28,15 +28,19 @@ pub struct SendRequest {
     /// Fails it unrun if it has not finished this long after it was due.
     pub expire: Option<Period>,
     /// Sends nothing if a job of this type with this key is waiting or running.
+    #[schema(min_length = 1, max_length = 512)]
     pub unique: Option<String>,
     /// Holds the unique key for this long instead.
     pub unique_for: Option<Period>,
     /// On a FIFO queue, jobs of one group run in order.
+    #[schema(pattern = "^[!-~]{1,128}$")]
     pub group: Option<String>,
     /// Job types to run afterwards, each with the result of the one before.
     #[serde(default)]
+    #[schema(max_items = 1000)]
     pub chain: Vec<String>,
     /// The W3C trace that the job continues.
+    #[schema(pattern = "^[!-~]{1,128}$")]
     pub traceparent: Option<String>,
 }
 

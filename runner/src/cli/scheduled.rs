@@ -63,7 +63,7 @@ pub async fn run(cx: &Context, command: Command) -> Result<()> {
             Ok(())
         }
         Command::Run { name } => {
-            let sent = cx.admin().await?.run_schedule(&name).await?;
+            let sent = cx.admin().await?.run_schedule(&name, None).await?;
             cx.answer(&sent, &sent.id)
         }
         Command::Pause { name } => pause::pause_named(cx, Pausable::Schedule(name)).await,

@@ -1,6 +1,7 @@
 //! The words that every layer shares: a job's envelope, and how an attempt can end.
 
 mod attempt;
+mod display;
 mod envelope;
 mod fault;
 mod field;
@@ -17,6 +18,7 @@ pub use attempt::{
     Contact, Effects, FollowUp, Health, Level, LogLine, NewBatch, Outcome, Progress, Report,
     TimedCall, Usage,
 };
+pub use display::{glimpse, pretty};
 pub use envelope::{Envelope, Step, VERSION};
 pub use fault::{Fault, Kind};
 pub use field::{field_text, letters};
@@ -42,17 +44,6 @@ pub fn parse_json(text: &str) -> serde_json::Result<Json> {
     }
     // Inside JSON, a raw line break can only be white space between tokens.
     RawValue::from_string(checked.get().split(['\n', '\r']).map(str::trim_start).collect())
-}
-
-/// Indented for people, unless reading it as a value would round a number in it.
-pub fn pretty(json: &str) -> String {
-    let spaceless = |text: &str| text.replace(char::is_whitespace, "");
-    let indented =
-        serde_json::from_str::<serde_json::Value>(json).map(|value| format!("{value:#}"));
-    indented
-        .ok()
-        .filter(|indented| spaceless(indented) == spaceless(json))
-        .unwrap_or_else(|| json.into())
 }
 
 pub fn empty_payload() -> Json {

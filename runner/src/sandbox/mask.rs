@@ -229,6 +229,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::sandbox::matching::find;
 
     #[test]
     fn a_masked_request_answers_the_same_request_and_no_other() {
@@ -247,7 +248,7 @@ mod tests {
         ] {
             let old = [Call { call: "http".into(), request: json!(recorded), ..Call::default() }];
             assert_eq!(
-                find(&old, "http", &json!(made), &with_names(&secrets, &old)).is_some(),
+                find(&old, "http", &json!(made), &with_names(&secrets, &old), false).is_ok(),
                 same,
                 "{made}"
             );

@@ -91,3 +91,29 @@ pub(super) fn find(
         parts.join(" and ")
     )))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn answer(change: Value) -> Result<usize, String> {
+        let recorded =
+            json!({ "method": "POST", "url": "https://a.test/x", "body": "1", "timeout_ms": 5 });
+        let mut made = recorded.clone();
+        made.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        let calls = [Call { call: "http".into(), request: recorded, ..Call::default() }];
+        find(&calls, "http", &made, &Redactor::default(), false).map_err(|Diverged(why)| why)
+    }
+
+    #[test]
+    fn only_what_is_sent_must_match_and_a_difference_is_named() {
+        assert_eq!(answer(json!({ "timeout_ms": 9000 })), Ok(0));
+        assert_eq!(answer(json!({ "discard_body": true })), Ok(0));
+        assert!(answer(json!({ "body": "2" })).unwrap_err().contains("in its body"));
+        assert!(
+            answer(json!({ "url": "https://a.test/x?n=2" })).unwrap_err().contains("in its query")
+        );
+    }
+}

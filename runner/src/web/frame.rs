@@ -66,7 +66,13 @@ impl Page {
             StatusCode::SERVICE_UNAVAILABLE => "The backend does not answer",
             _ => "That did not work",
         };
-        let content = html! { p.notice.bad role="alert" { (sentence(why)) } };
+        let content = html! {
+            p.notice.bad role="alert" {
+                @for (place, part) in sentence(why).split('`').enumerate() {
+                    @if place % 2 == 1 { code { (part) } } @else { (part) }
+                }
+            }
+        };
         Self { status, ..Self::new("", title, Refresh::Never, content) }
     }
 }
@@ -74,7 +80,8 @@ impl Page {
 /// Messages are written for a terminal, in lower case and with no full stop.
 pub(super) fn sentence(message: impl std::fmt::Display) -> String {
     let mut text = message.to_string();
-    if let Some(first) = text.get_mut(..1) {
+    let starts_with_url = text.split(' ').next().is_some_and(|word| word.contains("://"));
+    if let Some(first) = text.get_mut(..1).filter(|_| !starts_with_url) {
         first.make_ascii_uppercase();
     }
     if text.ends_with(['.', '?']) { text } else { text + "." }

@@ -15,6 +15,7 @@ use rand::RngExt;
 use super::ledger::{DEPENDENCY, Promise, Script};
 use super::link::Universe;
 use super::mixed::{self, Settings};
+use super::steering;
 
 pub const ATTEMPTS: u32 = 4;
 pub const BACKOFF: Duration = Duration::from_secs(15);
@@ -37,13 +38,15 @@ pub enum Flow {
     Mixed,
     /// An operator pauses, cancels and changes the config.
     Changes,
+    /// An operator cancels jobs, and runs others early.
+    Steering,
 }
 
-pub const FLOWS: [Flow; 12] = {
+pub const FLOWS: [Flow; 13] = {
     use Flow::*;
     [
         Retries, FollowUps, Delays, Unique, Cron, FileBatch, PagedBatch, Limits, Ordered, Outage,
-        Mixed, Changes,
+        Mixed, Changes, Steering,
     ]
 };
 
@@ -209,6 +212,7 @@ pub async fn produce(universe: Arc<Universe>, flow: Flow, size: u32) {
         Flow::FileBatch => return upload(universe, "file", "plain", &file_rows(size)).await,
         Flow::Mixed => return mixed::produce(universe, size).await,
         Flow::Changes => return mixed::operate(universe).await,
+        Flow::Steering => return steering::produce(universe, size).await,
         _ => {}
     }
     for n in 0..size {
@@ -245,7 +249,7 @@ pub async fn produce(universe: Arc<Universe>, flow: Flow, size: u32) {
                 ..job(universe, id, "ordered", &Script { turn: n, ..failing })
             },
             Flow::Outage => job(universe, id, "needy", &plain),
-            Flow::Cron | Flow::PagedBatch | Flow::FileBatch | Flow::Mixed | Flow::Changes => return,
+            _ => return,
         };
         send(universe, envelope.clone()).await;
         if flow == Flow::Delays
@@ -253,7 +257,7 @@ pub async fn produce(universe: Arc<Universe>, flow: Flow, size: u32) {
             && universe.weather.clock_jump.is_none()
             && universe.now() + MINUTE < envelope.since
         {
-            universe.boot(true).1.endings.cancel_scheduled(&envelope.id).await.unwrap();
+            assert!(universe.boot(true).1.jobs.cancel_scheduled(&envelope.id).await.unwrap());
             universe
                 .state
                 .lock()

@@ -14,6 +14,7 @@ use super::idleness::shares_key;
 use super::ledger::{Ledger, Run, Script};
 use super::link::Universe;
 use super::mixed::{self, EXPIRE};
+use super::steering;
 
 /// For one wait, of one line.
 const MOST_JOINS: usize = 4;
@@ -56,13 +57,15 @@ impl Checker<'_> {
                 self.failures.iter().any(|failed| failed.job.id == promise.id),
             );
             ensure!(!promise.cancelled || runs.is_empty(), "{} was cancelled, and ran", promise.id);
+            let may_be_cancelled = self.ledger.cancels.contains_key(&promise.id);
             ensure!(
-                promise.cancelled || succeeded || stored,
+                promise.cancelled || may_be_cancelled || succeeded || stored,
                 "{} is lost, after {runs:?}",
                 promise.id
             );
             ensure!(
                 !self.clocks_are_steady
+                    || self.ledger.hurried.contains(&promise.id)
                     || runs.iter().all(|run| run.began + self.slack >= promise.due),
                 "{} ran early",
                 promise.id
@@ -127,10 +130,11 @@ impl Checker<'_> {
                 let (ended, outcome) =
                     before.ended.with_context(|| format!("an attempt of {id} never ended"))?;
                 ensure!(outcome != "ok", "{id} ran again after it had succeeded");
+                ensure!(outcome != "stopped", "{id} ran again after it had been stopped");
+                let may_start =
+                    self.ledger.hurried.contains(id) || after.began + self.slack >= ended + BACKOFF;
                 ensure!(
-                    outcome != "retry"
-                        || after.attempt == before.attempt + 1
-                            && after.began + self.slack >= ended + BACKOFF,
+                    outcome != "retry" || after.attempt == before.attempt + 1 && may_start,
                     "{id} was retried wrongly: {runs:?}"
                 );
                 ensure!(
@@ -223,7 +227,7 @@ impl Checker<'_> {
     }
 
     fn groups_keep_their_order(&self) -> Result<()> {
-        for group in ["group-0", "group-1", "mixed-0", "mixed-1"] {
+        for group in ["group-0", "group-1", "mixed-0", "mixed-1", steering::GROUP] {
             let mut seen = BTreeSet::new();
             let turns: Vec<_> = self
                 .runs(|run| run.group.as_deref() == Some(group))
@@ -340,7 +344,7 @@ impl Checker<'_> {
             "the batch mixed has {tally}"
         );
         ensure!(
-            self.engine.batches.get("mixed").await?.completed.is_some(),
+            self.engine.batches.find("mixed").await?.is_some_and(|batch| batch.completed.is_some()),
             "the batch mixed never completed"
         );
         ensure!(
@@ -415,6 +419,11 @@ pub async fn check(universe: &Universe, engine: &Engine, flows: &[Flow], size: u
     checker.attempts_are_only_for_failures()?;
     checker.without_faults_nothing_repeats()?;
     checker.groups_keep_their_order()?;
+    let is_reliable = checker.ledger.store_faults == 0 && clocks_are_steady;
+    steering::records_agree(&checker.ledger, &checker.failures, engine, is_reliable).await?;
+    if is_reliable {
+        steering::cancellations_bite(&checker.ledger)?;
+    }
     if clocks_are_steady {
         checker.limits_hold()?;
         mixed::TYPES.iter().try_for_each(|job| checker.mixed_limits_hold(job))?;

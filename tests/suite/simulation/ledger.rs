@@ -69,6 +69,12 @@ pub struct Ledger {
     pub alerts: Vec<(Time, Alert)>,
     /// Injected, of any kind.
     pub faults: u32,
+    /// Calls that the store has refused, or whose reply was lost.
+    pub store_faults: u32,
+    /// When an operator first began to cancel each job.
+    pub cancels: BTreeMap<String, Time>,
+    /// The jobs that an operator has told to run now.
+    pub hurried: BTreeSet<String>,
     /// The settings of the mixed types, from each time on.
     pub settings: Vec<(Time, Settings)>,
     pub pauses: Vec<(Pausable, Time, Option<Time>)>,
@@ -129,7 +135,8 @@ pub const DEPENDENCY: &str = "https://supplier.test";
 
 #[async_trait]
 impl Sandbox for Link {
-    async fn run(&self, Invocation { job, envelope, timeout, shared, .. }: Invocation) -> Report {
+    async fn run(&self, invocation: Invocation) -> Report {
+        let Invocation { job, envelope, timeout, shared, control, .. } = invocation;
         self.pass(Duration::ZERO).await;
         let (universe, script) = (
             &self.universe,
@@ -166,7 +173,13 @@ impl Sandbox for Link {
             let _ = self.run_step(&envelope, &*shared).await;
         }
         let length = Duration::from_millis(script.millis);
-        self.pass(length.min(timeout)).await;
+        let was_stopped =
+            tokio::time::timeout(length.min(timeout), control.cancelled.wait()).await.is_ok();
+        self.pass(Duration::ZERO).await;
+        if was_stopped {
+            universe.state.lock().ledger.runs[place].ended = Some((universe.now(), "stopped"));
+            return Outcome::retry(Fault::new(Kind::Cancelled, "stopped")).into();
+        }
 
         let needs_dependency = job.dependencies().next().is_some();
         let down = needs_dependency && universe.is_down(Part::Dependency);

@@ -226,6 +226,8 @@ impl Link {
                 .or(by_chance.map(|(fault, _)| fault))
                 .filter(|_| !self.sheltered);
             state.ledger.faults += u32::from(fault.is_some());
+            let is_error = matches!(fault, Some(Fault::Before | Fault::After));
+            state.ledger.store_faults += u32::from(is_error && part == Part::Store);
             if fault == Some(Fault::Before) {
                 bail!("{part:?} refused the call");
             }

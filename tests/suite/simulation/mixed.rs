@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jobwick::admin::Admin;
 use jobwick::engine::Pausable;
 use jobwick::job::Envelope;
 use jobwick::time::{Period, SECOND};
@@ -109,7 +110,7 @@ pub async fn operate(universe: &Arc<Universe>) {
             ),
             3 => Pausable::Queue("default".into()),
             4 => {
-                if operator.endings.cancel_batch("mixed").await.is_ok() {
+                if Admin::new(operator.clone()).cancel_batch("mixed").await.is_ok() {
                     universe.state.lock().ledger.batch_cancelled.get_or_insert(universe.now());
                 }
                 continue;

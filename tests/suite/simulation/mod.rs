@@ -10,6 +10,7 @@ mod ledger;
 mod link;
 mod mixed;
 mod scale;
+mod steering;
 mod waiting;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -121,7 +122,7 @@ fn plot(seed: u64) -> Plot {
         .filter(|flow| {
             rng.random_bool(match flow {
                 Flow::Delays => 0.1,
-                Flow::Mixed | Flow::Changes => 0.6,
+                Flow::Mixed | Flow::Changes | Flow::Steering => 0.6,
                 _ => 0.3,
             })
         })
@@ -217,6 +218,7 @@ fn a_failure_or_a_death_at_any_call_breaks_no_invariant() {
         };
         let size = match flow {
             Flow::Outage | Flow::Limits => 4,
+            Flow::Steering => 3,
             Flow::PagedBatch | Flow::FileBatch | Flow::FollowUps | Flow::Mixed => 1,
             _ => 2,
         };

@@ -1,6 +1,7 @@
 //! What the tests share: an engine in this process, the binary in a folder, and local servers.
 
 mod binary;
+mod operator;
 mod servers;
 mod site;
 mod spy;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use binary::{Folder, signal};
-pub use jobwick::job::Kind;
+pub use jobwick::job::{Kind, State};
 pub use jobwick::time::{DAY, HOUR, MINUTE, SECOND};
 pub use serde_json::{Value, json};
 pub use servers::{Server, free_port};

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use jobwick::backend::{
-    CallLimits, Commit, Delivery, Key, Outgoing, Queue, QueueState, Range, Record, Store, Write,
+    Browse, CallLimits, Commit, Delivery, Key, Outgoing, Queue, QueueState, Range, Record, Store,
+    Write,
 };
 use jobwick::time::{Clock, HOUR, MINUTE, SystemClock, Time};
 use parking_lot::Mutex;
@@ -203,6 +204,10 @@ impl Queue for Spy {
             Ok(())
         };
         entries.into_iter().map(hide).collect()
+    }
+
+    fn browser(&self) -> Option<&dyn Browse> {
+        self.queue.browser()
     }
 
     async fn in_use(&self) -> Result<Vec<String>> {

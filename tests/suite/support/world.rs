@@ -252,6 +252,7 @@ impl World {
                     .await
                 }
             };
+            engine.history.flush().await;
             self.settle(&spec.name, deliveries, settlements).await;
             any = true;
         }
@@ -261,6 +262,7 @@ impl World {
     /// Does all that is due now, as a worker would.
     pub async fn drain(&self) {
         let _ = self.engine.tick(Duration::ZERO).await;
+        let _ = self.engine.see_orders_through().await;
         loop {
             while self.step(&self.engine).await {}
             while self

@@ -9,7 +9,7 @@ use crate::admin::Admin;
 use crate::cli::Context;
 use crate::cli::output::{Table, count, note};
 use crate::engine::JobView;
-use crate::job::{JobFilter, State};
+use crate::job::{JobFilter, State, glimpse};
 use crate::limits::shorten;
 
 const ON_A_TERMINAL: usize = 50;
@@ -48,7 +48,7 @@ pub async fn run(cx: &Context, admin: &Admin, args: Args) -> Result<()> {
         if cx.json {
             return Ok(writeln!(lines, "{}", serde_json::to_string(&job)?)?);
         }
-        let payload = shorten(job.payload.get(), 50);
+        let payload = glimpse(&job.payload, 50);
         table.row(&[&job.id, &job.job, &job.state, &job.accepted, &payload, &detail(&job)])
     };
     let has_more = admin.each_job(filter.clone(), args.limit.unwrap_or(usual), print).await?;

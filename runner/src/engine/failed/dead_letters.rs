@@ -142,8 +142,11 @@ impl DeadLetters {
         let mut contention = Contention::default();
         while let Some(last) = jobs.last() {
             let record = |job: &Envelope| {
-                put(keys::failed(job), &Failed { job: job.clone(), subject: subject.into() })
-                    .when(Condition::Absent)
+                put(
+                    keys::failed(job),
+                    &Failed { job: job.clone(), subject: subject.into(), failed_with: None },
+                )
+                .when(Condition::Absent)
             };
             let mut writes: Vec<_> = jobs.iter().map(record).collect();
             writes.push(Write::add(

@@ -30,6 +30,9 @@ pub struct Failed {
     pub job: Envelope,
     /// What it is counted under.
     pub subject: String,
+    /// Once it has been edited, the payload that it failed with, as history will keep it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_with: Option<Json>,
 }
 
 impl Failed {

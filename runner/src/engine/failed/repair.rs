@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Failed, FailedJobs};
 use crate::backend::{Commit, Condition, Counts, Key, Write};
-use crate::engine::history::{JobRecord, attempt_keys};
+use crate::engine::history::{JobRecord, attempt_keys, kept_json};
 use crate::engine::plugin_store::Steps;
 use crate::engine::records::{Kept, keys, pack, put, unchanged};
 use crate::engine::send::{Timer, UnsentJobs, weight};
@@ -65,7 +65,9 @@ impl FailedJobs {
         job.job = edit.job.unwrap_or(&failed.job.job).into();
         job.state.steps_of = edit.keeps_steps(failed).then(|| failed.job.step_owner());
         if job.job.is_empty() {
-            return Err(invalid("this message names no job type; give one with --job"));
+            return Err(invalid(
+                "this message names no job type; give one (on the command line, with --job)",
+            ));
         }
         // An edit cannot change the group, so that is no reason to refuse one.
         let mut as_sent = Envelope { group: None, ..job.clone() };
@@ -76,7 +78,10 @@ impl FailedJobs {
 
     /// An [`Unrepaired`] error has changed nothing.
     pub async fn edit(&self, failed: &Kept<Failed>, edit: Edit<'_>) -> Result<Kept<Failed>> {
-        let edited = self.edited(failed, edit).await?.value;
+        let mut edited = self.edited(failed, edit).await?.value;
+        let secrets = &self.setup.config().secrets;
+        let as_it_failed = || kept_json(&failed.payload(), limits::HISTORY_PAYLOAD, secrets).0;
+        edited.failed_with.get_or_insert_with(as_it_failed);
         let (id, key) = (&failed.job.id, Key::new(keys::FAILED, &failed.sort));
         let original = self.original_payload(id).await?.unwrap_or_else(|| failed.payload());
         let writes = vec![
@@ -231,6 +236,7 @@ impl FailedJobs {
         let Some(kept) = config.history_of(&failed.job.job) else { return Ok(None) };
         let failure = failed.failure();
         let mut record = JobRecord::new(&failed.job, State::Failed, failure.at, &config.secrets);
+        record.payload = failed.failed_with.clone().unwrap_or(record.payload);
         record.error = Some(failure.error.clone());
         record.attempts = self.history(failed).await?;
         record.attempts.drain(..record.attempts.len().saturating_sub(limits::HISTORY_ATTEMPTS));

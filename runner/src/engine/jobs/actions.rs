@@ -30,6 +30,24 @@ pub enum Task {
 }
 
 impl Task {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Cancel(_) => "cancel",
+            Self::RunNow(_) => "run-now",
+            Self::Retry(_) => "retry",
+            Self::Forget(_) => "forget",
+        }
+    }
+
+    /// The tests of its filter that are given.
+    pub fn tests(&self) -> serde_json::Map<String, serde_json::Value> {
+        let mut tests =
+            serde_json::json!(self)[self.name()].as_object().cloned().unwrap_or_default();
+        tests
+            .retain(|_, test| !test.is_null() && test.as_array().is_none_or(|all| !all.is_empty()));
+        tests
+    }
+
     /// Leaves out the jobs that are accepted, or that fail, after `time`.
     pub fn up_to(mut self, time: Time) -> Self {
         let (Self::Cancel(JobFilter { until, .. })

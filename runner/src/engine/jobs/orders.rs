@@ -33,10 +33,7 @@ impl Jobs {
 
     /// Returns the order's id.
     pub(super) async fn place_order(&self, target: Target, before: Time) -> Result<String> {
-        ensure!(
-            self.switchboard.current().await.orders.count < limits::CANCEL_ORDERS,
-            TooManyOrders
-        );
+        ensure!(self.switchboard.read().await?.orders.count < limits::CANCEL_ORDERS, TooManyOrders);
         let id = new_id();
         let order = put(CancelOrder::key(&id), &CancelOrder { before, target });
         self.records

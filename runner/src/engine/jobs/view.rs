@@ -108,7 +108,7 @@ impl JobView {
 pub(super) struct Scene {
     pub config: Arc<Config>,
     pub now: Time,
-    pub switches: Arc<Switches>,
+    pub switches: Switches,
     pub running: Vec<RunningJobs>,
     running_ids: HashSet<String>,
     unserved: BTreeSet<String>,
@@ -117,9 +117,11 @@ pub(super) struct Scene {
 impl Jobs {
     pub(super) async fn scene(&self) -> Result<Scene> {
         let (config, now) = (self.setup.config(), self.records.now());
-        let (running, unserved) =
-            tokio::try_join!(self.running.everywhere(), self.workers.unserved(&config))?;
-        let switches = self.switchboard.as_of(now).await;
+        let (running, unserved, switches) = tokio::try_join!(
+            self.running.everywhere(),
+            self.workers.unserved(&config),
+            self.switchboard.read()
+        )?;
         let jobs = running.iter().flat_map(|worker| &worker.jobs);
         let running_ids = jobs.map(|running| running.job.id.clone()).collect();
         Ok(Scene { config, now, switches, running, running_ids, unserved })
@@ -260,7 +262,7 @@ impl Scene {
         view.reason = Some(match () {
             () if listing.due() <= self.now => format!("it is due, and {}", self.when_due(view)),
             () if view.state == State::Retrying => {
-                format!("attempt {} failed, and it waits for the next", view.attempts)
+                format!("it waits to be tried again, since attempt {} failed", view.attempts)
             }
             () if listing.retry.is_some() => "it has snoozed".into(),
             () => "it was sent with a delay".into(),

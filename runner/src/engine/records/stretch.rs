@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Kept, Records, decode};
+use super::{Kept, PAGE, Records, decode};
 use crate::backend::Range;
 use crate::job::Sieve;
 use crate::limits::MIB;
@@ -88,8 +88,11 @@ impl Records {
         let mut range = Range { after: None, before: mark.before.clone(), backwards: true };
         let mut items = Vec::new();
         let (mut seen, mut passed, mut bytes) = (0, 0, 0);
+        // Where every record passes, one small read is enough.
+        let mut most = (size + 1).min(4 * PAGE);
         loop {
-            let page = self.raw_page(partition, &range).await?;
+            let page = self.store.scan(partition, &range, most).await?;
+            most = 4 * PAGE;
             let Some(last) = page.last() else { return Ok(Stretch::new(items, mark, None)) };
             range.before = Some(last.sort.clone());
             for record in page {

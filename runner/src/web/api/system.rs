@@ -114,7 +114,7 @@ async fn run_schedule(
     State(admin): State<Admin>,
     Name(name): Name,
 ) -> Result<(StatusCode, Json<Sent>), Error> {
-    Ok((StatusCode::ACCEPTED, Json(admin.run_schedule(&name).await?)))
+    Ok((StatusCode::ACCEPTED, Json(admin.run_schedule(&name, None).await?)))
 }
 
 #[derive(Deserialize, ToSchema)]

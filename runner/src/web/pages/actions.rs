@@ -37,16 +37,17 @@ fn tests(filter: &serde_json::Map<String, serde_json::Value>) -> Markup {
         @for (name, value) in filter.iter().filter(|(name, _)| *name != "until") {
             span.tag { (name) " " @if let Some(text) = value.as_str() { (text) } @else { (value) } } " "
         }
-        @if filter.len() <= 1 { "All" }
+        @if filter.keys().all(|name| name == "until") { "All" }
     }
 }
 
 /// The count can take seconds, so it is made here and not for each list.
 pub async fn confirm(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQuery) -> Reply {
     let (task, _) = read(query)?;
-    let (verb, label, filter) = match &task {
-        Task::Cancel(filter) => ("cancel", "Cancel", filter),
-        Task::RunNow(filter) => ("run-now", "Run", filter),
+    let verb = task.name();
+    let (label, filter) = match &task {
+        Task::Cancel(filter) => ("Cancel", filter),
+        Task::RunNow(filter) => ("Run", filter),
         Task::Retry(_) | Task::Forget(_) => {
             return Err(Error::Invalid("start from the page of failures".into()).into());
         }
@@ -57,13 +58,14 @@ pub async fn confirm(State(Site { admin, .. }): State<Site>, RawQuery(query): Ra
     let list = format!("/jobs?{}", query_of(&job::JobFilter { until: None, ..filter.clone() }));
     let content = html! {
         div.card {
+            p { "Matching: " (tests(&task.tests())) }
             @if count + unseen == 0 { p { "No job matches any more." } } @else {
                 p { strong { (counted(count, "job")) } " can be seen to match. A job that was accepted after the list was shown is left alone." }
                 @if unseen > 0 { p { "SQS holds about " (counted(unseen, "more job")) ", which cannot be seen. Workers cancel those that match as they receive them." } }
                 @if verb == "cancel" { p { "Jobs that are running are stopped. This cannot be undone." } }
             }
         }
-        div.row.actions {
+        div.row.actions.grave[verb == "cancel"] {
             @if count + unseen > 0 { (action(&start_path(verb, &query_of(filter)), &format!("{label} {}", if unseen > 0 { "all that match".into() } else { counted(count, "job") }), None)) }
             a.button href=(list) { "Back to the list" }
         }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Id, Site, attachment};
 use crate::admin::{Admin, Error, FailureDetail};
 use crate::engine::{Edit, Failed, Kept};
-use crate::job::{json, parse_json, pretty};
+use crate::job::{glimpse, json, parse_json, pretty};
 use crate::limits::{self, KIB, shorten};
 use crate::sandbox::{Call, Portable};
 use crate::web::frame::{Page, Refresh, Reply, done, sentence};
@@ -73,7 +73,7 @@ async fn render(admin: &Admin, failed: &Kept<Failed>, draft: Option<(&Submitted,
             dt { "Failed" } dd { (when_exactly(failure.failed_at, now)) }
             dt { "Attempts" } dd { (failure.attempts) @if failure.run > 0 { " since it was last retried by hand. " a href=(job_path(&failure.id)) { "See all its runs" } "." } }
             @if let Some(batch) = &failure.batch { dt { "Batch" } dd { a href={ "/batch?name=" (encoded(batch)) } { (batch) } } }
-            @if let Some(original) = &original_payload { dt { "Before editing" } dd { code { (shorten(original.get(), 4 * KIB)) } } }
+            @if let Some(original) = &original_payload { dt { "Before editing" } dd { code { (glimpse(original, 4 * KIB)) } } }
         }
         h2 { label for="payload" { "Payload" } }
         @match &draft {

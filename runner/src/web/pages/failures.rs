@@ -9,6 +9,7 @@ use super::{PAGE, Site};
 use crate::admin::Paging;
 use crate::backend::Counts;
 use crate::engine::{Cause, Filter};
+use crate::job::glimpse;
 use crate::limits::shorten;
 use crate::time::Time;
 use crate::web::frame::{Page, Refresh, Reply};
@@ -83,7 +84,7 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
             tr {
                 td { (failed.subject) }
                 td.text { a href={ "/failure?id=" (encoded(&failed.job.id)) } { (failed.failure().error.kind) ": " (shorten(&failed.failure().error.message, 160)) } }
-                td.text { code { (shorten(failed.payload().get(), 100)) } }
+                td.text { code { (glimpse(&failed.payload(), 100)) } }
                 td.n { (failed.job.state.attempts) } td { (when(failed.failure().at, now)) }
             }
         }

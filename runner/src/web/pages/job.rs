@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::{Id, Site};
 use crate::admin::{Admin, Error, Order};
 use crate::engine::{AttemptRecord, EarlierRun, JobDetail, JobView};
-use crate::job::{self, Json, pretty};
+use crate::job::{self, Json, glimpse, pretty};
 use crate::limits::{self, KIB, shorten};
 use crate::time::Time;
 use crate::web::frame::{Back, Page, Refresh, Reply, done, sentence};
@@ -51,7 +51,7 @@ fn acceptance(run: u32, at: Time) -> Markup {
 fn earlier_run(run: &EarlierRun, payload: &Json) -> Markup {
     html! {
         (acceptance(run.run, run.accepted))
-        @if run.payload.get() != payload.get() { li { "Its payload was " code { (shorten(run.payload.get(), 2 * KIB)) } } }
+        @if run.payload.get() != payload.get() { li { "Its payload was " code { (glimpse(&run.payload, 2 * KIB)) } } }
         (attempts(&run.history))
         li.bad[run.state == job::State::Failed] {
             (exactly(run.ended)) strong { (sentence(run.state).trim_end_matches('.')) }
@@ -134,8 +134,12 @@ pub async fn page(State(Site { admin, .. }): State<Site>, Query(Id { id }): Quer
     let detail = match admin.job(&id).await {
         // It may be on SQS, where it can be cancelled unseen, and it may turn up at any moment.
         Err(Error::NotFound(why)) if !admin.engine.jobs.sees_queues() => {
-            let content =
-                html! { div.notice.warn.row.apart { p { (sentence(why)) } (cancel_button(&id)) } };
+            let content = html! {
+                div.notice.warn.row.apart {
+                    p { strong { "If it has just been sent, it shows here once a worker has it. " } (sentence(why)) }
+                    (cancel_button(&id))
+                }
+            };
             let page = Page::new("/jobs", "Not seen yet", Refresh::Slowly, content);
             return Err(Page { status: StatusCode::NOT_FOUND, ..page });
         }

@@ -13,7 +13,7 @@ use super::Site;
 use crate::admin::{Error, Overview, Paging};
 use crate::config::Config;
 use crate::engine::JobView;
-use crate::job::{self, FieldTest, JobFilter};
+use crate::job::{self, FieldTest, JobFilter, glimpse};
 use crate::limits::shorten;
 use crate::time::Time;
 use crate::web::frame::{Page, Refresh, Reply, sentence};
@@ -121,11 +121,11 @@ fn detail(job: &JobView, now: Time) -> Markup {
                 @if let Some(progress) = job.progress { (progress_bar(progress)) }
                 @else if let Some(started) = job.started { "Started " (when(started, now)) }
             }
-            (job::State::Succeeded, ..) => { code { (shorten(job.result.as_ref().map_or("", |result| result.get()), 100)) } }
+            (job::State::Succeeded, ..) => { @if let Some(result) = &job.result { code { (glimpse(result, 100)) } } }
             (job::State::Failed | job::State::Retrying, Some(error), _) => (shorten(&error.to_string(), 160)),
             (_, _, reason) => (reason.as_ref().map(sentence).unwrap_or_default()),
         }
-        @if let Some(until) = job.until.filter(|until| *until > now) { span.soft { " Due " (when(until, now)) "." } }
+        @if let Some(until) = job.until.filter(|until| *until > now) { br; span.soft { "Due " (when(until, now)) "." } }
     }
 }
 
@@ -157,7 +157,7 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
             tr {
                 td { (job.job) br; (job_link(&job.id)) }
                 td { (state_tag(job.state)) }
-                td.text { code { (shorten(job.payload.get(), 100)) } }
+                td.text { code { (glimpse(&job.payload, 100)) } }
                 td.text { (detail(job, now)) }
                 td { (when(job.accepted, now)) }
             }

@@ -10,8 +10,9 @@ use maud::{Markup, html};
 use super::{PAGE, Site};
 use crate::limits::{KIB, shorten};
 use crate::outbound::mail::Mailer;
+use crate::time::Time;
 use crate::web::frame::{Page, Refresh, Reply};
-use crate::web::layout::empty;
+use crate::web::layout::{empty, exactly};
 
 fn mail(bytes: &[u8]) -> Option<Markup> {
     let mail = MessageParser::default().parse(bytes)?;
@@ -19,7 +20,7 @@ fn mail(bytes: &[u8]) -> Option<Markup> {
         mail.to().into_iter().flat_map(|to| to.iter()).filter_map(|to| to.address()).collect();
     Some(html! {
         section.card {
-            div.row.apart { strong { (mail.subject().unwrap_or("(no subject)")) } span.soft { "to " (to.join(", ")) @if let Some(date) = mail.date() { " · " (date.to_rfc3339()) } } }
+            div.row.apart { strong { (mail.subject().unwrap_or("(no subject)")) } span.soft { "to " (to.join(", ")) @if let Some(date) = mail.date() { " · " (exactly(Time::from_millis(1000 * date.to_timestamp()))) } } }
             pre { (shorten(&mail.body_text(0).unwrap_or_default(), 16 * KIB)) }
             @for part in mail.html_bodies().filter(|part| part.is_text_html()) {
                 details { summary { "HTML source" } pre { (shorten(part.text_contents().unwrap_or_default(), 16 * KIB)) } }

@@ -3,14 +3,14 @@
 use axum::extract::{Query, RawQuery, State};
 use axum::response::Response;
 use maud::html;
+use serde::Deserialize;
 
 use super::job::{cancel_button, run_button};
 use super::switches::toggle;
-use super::{Named, Site, jobs};
+use super::{Site, jobs};
 use crate::admin::Paging;
 use crate::engine::Pausable;
-use crate::job::JobFilter;
-use crate::limits::shorten;
+use crate::job::{JobFilter, glimpse, new_id};
 use crate::web::frame::{Page, Refresh, Reply, done};
 use crate::web::layout::{
     action, empty, encoded, exactly, job_link, job_path, more, number, table, when,
@@ -36,7 +36,7 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
                         span.soft { (schedule.local(next).strftime("%Y-%m-%d %H:%M")) " in " (schedule.zone_name()) }
                     }
                 }
-                td.n { div.row.end { (action(&format!("/scheduled/run?name={}", encoded(&schedule.name)), "Run now", None)) (toggle(&what, is_paused)) } }
+                td.n { div.row.end { (action(&format!("/scheduled/run?name={}&key={}", encoded(&schedule.name), new_id()), "Run now", None)) (toggle(&what, is_paused)) } }
             }
         }
     };
@@ -44,7 +44,7 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
         @for job in &delayed.items {
             tr {
                 td { (job.job) br; (job_link(&job.id)) }
-                td.text { code { (shorten(job.payload.get(), 140)) } }
+                td.text { code { (glimpse(&job.payload, 140)) } }
                 td { @if let Some(due) = job.until { (when(due, now)) br; span.soft { (exactly(due)) } } }
                 td.n { div.row.end { (run_button(&job.id, "Run now")) (cancel_button(&job.id)) } }
             }
@@ -72,10 +72,17 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
     Ok(Page::new("/scheduled", "Scheduled", Refresh::Never, content))
 }
 
+#[derive(Deserialize)]
+pub struct Firing {
+    name: String,
+    /// Each form has its own, so that sending it twice fires once.
+    key: Option<String>,
+}
+
 pub async fn run(
     State(Site { admin, .. }): State<Site>,
-    Query(Named { name }): Query<Named>,
+    Query(Firing { name, key }): Query<Firing>,
 ) -> Reply<Response> {
-    let sent = admin.run_schedule(&name).await?;
+    let sent = admin.run_schedule(&name, key.as_deref()).await?;
     Ok(done(format_args!("the schedule {name} has fired"), &job_path(&sent.id)))
 }

@@ -1,0 +1,51 @@
+//! What an operator sees of a [`World`], and does to it.
+
+use jobwick::admin::{Admin, Order, Outcome};
+use jobwick::engine::{Failed, JobDetail, JobView, Kept};
+use jobwick::job::{JobFilter, State};
+
+use super::World;
+
+impl World {
+    pub fn admin(&self) -> Admin {
+        Admin::new(self.engine.clone())
+    }
+
+    pub async fn failure(&self, id: &str) -> Kept<Failed> {
+        self.admin().failure(id, None).await.unwrap()
+    }
+
+    pub async fn detail(&self, id: &str) -> JobDetail {
+        self.admin().job(id).await.unwrap()
+    }
+
+    pub async fn state(&self, id: &str) -> State {
+        self.detail(id).await.job.state
+    }
+
+    /// `filter` is written as the API takes it.
+    pub async fn matching(&self, filter: serde_json::Value) -> Vec<JobView> {
+        let filter: JobFilter = serde_json::from_value(filter).unwrap();
+        let mut jobs = Vec::new();
+        let keep = |job| {
+            jobs.push(job);
+            Ok(())
+        };
+        self.admin().each_job(filter, usize::MAX, keep).await.unwrap();
+        jobs
+    }
+
+    pub async fn jobs_in(&self, state: State) -> Vec<JobView> {
+        self.matching(serde_json::json!({ "state": state })).await
+    }
+
+    pub async fn steer(&self, order: Order, id: &str) -> Outcome {
+        self.admin().steer(order, &[id.into()]).await.unwrap()[0].outcome
+    }
+
+    /// The newest first.
+    pub async fn batch_names(&self) -> Vec<String> {
+        let batches = self.engine.batches.list(&Default::default()).await.unwrap();
+        batches.items.into_iter().map(|(_, batch)| batch.name).collect()
+    }
+}
