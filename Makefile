@@ -5,7 +5,7 @@ RIG := tests/rig/with-localstack
 PLUGINS := $(wildcard plugins/*) $(wildcard tests/guests/*)
 TEST := cargo test --locked --workspace
 # The checks that drive the binary from outside. The longest come first.
-CHECKS := deploy languages libraries authors lambda infra dashboard producers telemetry docs bench demo
+CHECKS := deploy languages libraries authors lambda infra dashboard api producers telemetry docs bench demo
 
 .PHONY: demo build plugins test lint suite bench libraries simulate mutants fuzz soak packaging $(CHECKS:%=check-%)
 
@@ -36,7 +36,7 @@ suite: plugins
 	$(TEST) --no-run
 	$(RIG) $(TEST) --offline -- --test-threads 4 $(ONLY)
 
-check-deploy check-dashboard check-producers check-telemetry: check-%:
+check-api check-deploy check-dashboard check-producers check-telemetry: check-%:
 	tests/e2e/$*
 
 check-docs:
