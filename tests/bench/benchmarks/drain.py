@@ -1,8 +1,10 @@
 """Drains a backlog of jobs that do nothing."""
 
+from collections.abc import Callable
 from functools import partial
 
-from harness.peers import CORES, REDIS_TERMS, BullMQ, Laravel, Peer, Sidekiq
+from harness.peers import CORES, REDIS_TERMS, BullMQ, BullMQKeeping, Laravel, Peer, Sidekiq
+from harness.process import expect
 from harness.project import Project, payloads
 from harness.session import Sample, Session
 
@@ -12,31 +14,46 @@ PROCESSES: dict[type[Peer], int] = {
     Sidekiq: max(1, CORES - 1),
     Laravel: CORES,
 }
+NO_HISTORY = "Jobwick with `history = false`"
+KEEPING = "BullMQ, keeping completed jobs"
 
 
 def run(session: Session) -> None:
     count = session.size(200_000, 300)
     jobs = payloads(session, count)
 
-    def jobwick() -> Sample:
-        project = Project(session)
+    def jobwick(**settings: bool) -> Sample:
+        project = Project(session, "drill", None, **settings)
         project.send(jobs, count)
         worker = project.drain()
         project.check(count)
+        kept = project.ask("jobs", "list", "--state", "succeeded", "--limit", 100)
+        expect("jobs listed", len(kept), 100 if settings.get("history", True) else 0)
         return {"rate": count / worker.seconds}
 
-    def other(kind: type[Peer]) -> Sample:
+    def other(kind: type[Peer], processes: int) -> Sample:
         peer = kind(session)
         peer.fill(count)
-        workers = [peer.worker() for _ in range(PROCESSES[kind])]
+        workers = [peer.worker() for _ in range(processes)]
         return {"rate": count / peer.finish(workers, count)}
 
-    kinds = list(PROCESSES) if session.peers else []
-    samples = session.rounds({"Jobwick": jobwick} | {k.__name__: partial(other, k) for k in kinds})
+    contenders: dict[str, Callable[[], Sample]] = {
+        "Jobwick": jobwick,
+        NO_HISTORY: partial(jobwick, history=False),
+    }
+    if session.peers:
+        contenders[KEEPING] = partial(other, BullMQKeeping, PROCESSES[BullMQ])
+        contenders |= {kind.__name__: partial(other, kind, n) for kind, n in PROCESSES.items()}
+    samples = session.rounds(contenders)
 
-    report = session.report
-    report.compare(f"{count:,} no-op jobs", "jobs/s", samples, "rate", "at least 2 times the best")
-    report.note("One Jobwick worker is timed from its start to its exit.")
+    report, what = session.report, f"{count:,} no-op jobs"
+    targets = {kind.__name__: "at least 2 times the best" for kind in PROCESSES}
+    report.compare(what, "jobs/s", samples, "rate", targets | {KEEPING: "at least 3"})
+    forgetful = {name: samples[name] for name in (NO_HISTORY, KEEPING, "BullMQ") if name in samples}
+    report.compare(f"{what}, `history = false`", "jobs/s", forgetful, "rate")
+    report.note(
+        "One Jobwick worker is timed from its start to its exit. By default it keeps history."
+    )
     if session.peers:
         report.note(
             "A peer is timed only from its first job to its last. Worker processes: BullMQ "

@@ -67,8 +67,9 @@ class BullMQ(Peer):
     @staticmethod
     def terms() -> str:
         return (
-            f"BullMQ {npm_version('bullmq')} removes completed jobs. It returns a dead worker's "
-            "jobs, but has no sandbox and no limit on a job's time or memory."
+            f"BullMQ {npm_version('bullmq')} removes completed jobs, unless its row says that it "
+            "keeps them. It returns a dead worker's jobs, but has no sandbox and no limit on a "
+            "job's time or memory."
         )
 
     def command(self, *arguments: object) -> list[object]:
@@ -79,6 +80,13 @@ class BullMQ(Peer):
 
     def worker(self, slots: int = 100) -> Process:
         return self.session.start(*self.command("work", slots))
+
+
+class BullMQKeeping(BullMQ):
+    """It keeps completed jobs, which is BullMQ's default."""
+
+    def fill(self, count: int, origin: str = "") -> None:
+        self.session.run(*self.command("keep", count))
 
 
 class Sidekiq(Peer):

@@ -1,18 +1,24 @@
 // bullmq PORT fill COUNT [URL]       adds COUNT jobs at once
+// bullmq PORT keep COUNT             adds jobs that are kept when they have completed
+// bullmq PORT load FILE [DELAY_MS]   adds a job for each line, which is kept when it has ended
+// bullmq PORT find TIMES ID...       prints how long it takes to get each job, and a page of each state
 // bullmq PORT send COUNT URL GAP_MS  adds them one at a time, and prints when
 // bullmq PORT work SLOTS             runs jobs until SIGTERM, then prints what it ran
 //
-// As with the drill plugin, a job GETs its `ping`, if it has one, and does nothing else.
+// As with the drill plugin, a job GETs its `ping`, if it has one, and fails or returns its
+// payload if `do` says so.
+import { readFileSync } from "node:fs";
 import { Agent, get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Job, Queue, Worker } from "bullmq";
+import { type Job, Queue, UnrecoverableError, Worker } from "bullmq";
 import { Redis } from "ioredis";
 
-type Payload = { ping?: string };
+type Payload = { ping?: string; do?: string };
 
-const [port, command, amount, url, gap] = process.argv.slice(2);
+const [port, command, amount, ...rest] = process.argv.slice(2);
+const [url, gap] = rest;
 const connection = new Redis(Number(port), "127.0.0.1", { maxRetriesPerRequest: null });
-const opts = { removeOnComplete: true };
+const opts = { removeOnComplete: command !== "keep" };
 const agent = new Agent({ keepAlive: true });
 
 const payload = (n: number): Payload => (url ? { ping: `${url}/${n}` } : {});
@@ -23,6 +29,37 @@ async function fill(count: number): Promise<void> {
   for (let from = 0; from < count; from += 1000) {
     const job = (_: unknown, n: number) => ({ name: "drill", data: payload(from + n), opts });
     await queue.addBulk(Array.from({ length: Math.min(1000, count - from) }, job));
+  }
+}
+
+async function load(): Promise<void> {
+  const queue = new Queue<Payload>("bench", { connection });
+  const lines = readFileSync(amount, "utf8").trimEnd().split("\n");
+  const opts = { delay: Number(rest[0] ?? 0), attempts: 10, backoff: 86_400_000 };
+  const job = (line: string) => ({ name: "drill", data: JSON.parse(line), opts });
+  for (let from = 0; from < lines.length; from += 1000) {
+    await queue.addBulk(lines.slice(from, from + 1000).map(job));
+  }
+}
+
+async function find(times: number): Promise<void> {
+  const queue = new Queue<Payload>("bench", { connection });
+  await queue.waitUntilReady();
+  const time = async (what: string, get: () => Promise<unknown[]>): Promise<void> => {
+    for (let n = 0; n < times; n++) {
+      const began = performance.now();
+      const found = (await get()).filter(Boolean).length;
+      console.log(JSON.stringify({ what, found, ms: performance.now() - began }));
+    }
+  };
+  for (const id of rest) {
+    await time(id, async () => {
+      const job = await queue.getJob(id);
+      return [await job?.getState()];
+    });
+  }
+  for (const state of ["completed", "failed", "delayed", "waiting"] as const) {
+    await time(state, () => queue.getJobs(state, 0, 49));
   }
 }
 
@@ -45,11 +82,14 @@ function ping(target: string): Promise<void> {
 
 async function work(concurrency: number): Promise<void> {
   const tally = { ran: 0, first_ns: 0, last_ns: 0 };
-  const run = async (job: Job<Payload>): Promise<void> => {
+  const run = async (job: Job<Payload>): Promise<Payload | undefined> => {
     tally.first_ns ||= nanos();
     if (job.data.ping) await ping(job.data.ping);
     tally.ran++;
     tally.last_ns = nanos();
+    if (job.data.do === "permanent") throw new UnrecoverableError("this is a drill");
+    if (job.data.do === "fail") throw new Error("this is a drill");
+    return job.data.do ? job.data : undefined;
   };
   const stopped = new Promise((resolve) => process.once("SIGTERM", resolve));
   const worker = new Worker<Payload>("bench", run, { connection, concurrency });
@@ -60,6 +100,13 @@ async function work(concurrency: number): Promise<void> {
   console.log(JSON.stringify(tally));
 }
 
-const commands: Record<string, (amount: number) => Promise<void>> = { fill, send, work };
+const commands: Record<string, (amount: number) => Promise<void>> = {
+  fill,
+  keep: fill,
+  load,
+  find,
+  send,
+  work,
+};
 await commands[command](Number(amount));
 process.exit();
