@@ -22,6 +22,14 @@ locals {
     Resource = local.queue_arns
   }
 
+  # A job that is retrying waits as a hidden message. Cancelling it deletes that message, and on a
+  # FIFO queue running it now reveals it. The receipt comes from the table, so nothing is received.
+  steer_retries = {
+    Sid      = "SteerRetries"
+    Action   = ["sqs:ChangeMessageVisibility", "sqs:DeleteMessage"]
+    Resource = local.queue_arns
+  }
+
   use_table = {
     Sid = "UseTable"
     Action = [
@@ -114,6 +122,8 @@ locals {
     control = concat(local.both_functions, [
       local.write_logs.control,
       { Sid = "ConsumeDeadLetters", Action = local.consume_actions, Resource = local.dlq_arns },
+      # The tick finishes the bulk actions that operators have begun.
+      local.steer_retries,
     ])
 
     producer = [
@@ -125,6 +135,7 @@ locals {
     operator = [
       local.inspect_queues,
       local.send_jobs,
+      local.steer_retries,
       local.use_table,
       { Sid = "InspectTable", Action = ["dynamodb:DescribeTable", "dynamodb:DescribeTimeToLive"], Resource = [local.table_arn] },
       { Sid = "InspectFunctions", Action = ["lambda:GetFunctionConfiguration", "lambda:GetFunctionRecursionConfig"], Resource = local.function_arns },

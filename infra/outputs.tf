@@ -42,6 +42,6 @@ output "producer_policy" {
 }
 
 output "operator_policy" {
-  description = "IAM policy, as JSON, for `jobwick status`, `failed`, `batch`, `scheduled`, `pause`, `resume` and `doctor`. It can read the functions' environment variables."
+  description = "IAM policy, as JSON, for `jobwick status`, `jobs`, `workers`, `failed`, `batch`, `scheduled`, `pause`, `resume`, `dashboard` and `doctor`. It can read the functions' environment variables."
   value       = local.policies.operator
 }

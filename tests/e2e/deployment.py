@@ -42,6 +42,12 @@ attempts = 3
 backoff = "1s"
 http = ["${public:SITE}"]
 
+[jobs.patient]
+plugin = "PLUGINS/drill.wasm"
+queue = "orders"
+backoff = "1h"
+http = ["${public:SITE}"]
+
 [jobs.limited]
 plugin = "PLUGINS/drill.wasm"
 rate = "5/s"
@@ -284,6 +290,34 @@ class Operations(unittest.TestCase):
         self.assertIn(job, operator.run("--json", "scheduled", "list"))
         operator.run("scheduled", "cancel", job)
         self.assertNotIn(job, operator.run("--json", "scheduled", "list"))
+
+    def test_a_retrying_job_is_run_now_and_then_cancelled(self) -> None:
+        """On a FIFO queue, where the one reveals its message and the other deletes it."""
+        payload = json.dumps({**site.ping("patient"), "do": "fail"})
+        job = producer.run("send", "patient", payload).strip()
+
+        def is_retrying_after(attempts: int) -> bool:
+            found = operator.json("jobs", "list", "--job", "patient", "--state", "retrying")
+            return [listed["attempts"] for listed in found] == [attempts]
+
+        wait_for("the first backoff", lambda: is_retrying_after(1))
+        operator.run("jobs", "run-now", job)
+        wait_for("the second backoff", lambda: is_retrying_after(2))
+        operator.run("jobs", "cancel", job)
+        self.assertEqual(operator.json("jobs", "show", job)[0]["state"], "cancelled")
+        orders = Queue(outputs["queues"]["orders"]["name"])
+        self.assertFalse(any(job in body for body in orders.bodies()))
+        self.assertEqual(site.visits.count("patient"), 2)
+
+    def test_a_job_that_has_ended_is_found_with_its_result(self) -> None:
+        (ended,) = producer.json("send", "double", "4321", "--wait", "--timeout", "90s")
+        self.assertEqual((ended["state"], ended["result"]), ("succeeded", 8642))
+        found = operator.json("jobs", "list", "--job", "double", "--text", "8642")
+        self.assertIn(ended["id"], [job["id"] for job in found])
+
+    def test_the_functions_are_listed_as_one_worker(self) -> None:
+        tick()
+        self.assertEqual([worker["id"] for worker in operator.json("workers")], ["lambda"])
 
     def test_a_paused_batch_is_cancelled(self) -> None:
         operator.run("pause", "double")

@@ -128,10 +128,37 @@ run "roles_reach_only_what_the_bundle_names" {
     condition = {
       for key, function in output.functions : key => flatten([
         for statement in jsondecode(function.policy).Statement :
-        [for arn in statement.Resource : split(":", arn)[5]] if contains(statement.Action, "sqs:DeleteMessage")
+        [for arn in statement.Resource : split(":", arn)[5]] if contains(statement.Action, "sqs:ReceiveMessage")
       ])
     } == { jobs = ["shop-default", "shop-orders.fifo"], control = ["shop-dlq.fifo", "shop-dlq"] }
     error_message = "A function must consume only its own queues."
+  }
+
+  assert {
+    condition = alltrue([
+      for action in ["sqs:ChangeMessageVisibility", "sqs:DeleteMessage"] : {
+        for who, policy in {
+          jobs     = output.functions.jobs.policy
+          control  = output.functions.control.policy
+          operator = output.operator_policy
+          producer = output.producer_policy
+          } : who => join(" ", sort(flatten([
+            for statement in jsondecode(policy).Statement :
+            [for arn in statement.Resource : split(":", arn)[5]] if contains(statement.Action, action)
+        ])))
+        } == {
+        jobs     = "shop-default shop-orders.fifo"
+        control  = "shop-default shop-dlq shop-dlq.fifo shop-orders.fifo"
+        operator = "shop-default shop-orders.fifo"
+        producer = ""
+      }
+    ])
+    error_message = "Operators and the tick must be able to delete or reveal a retrying job's message, and producers must not."
+  }
+
+  assert {
+    condition     = !strcontains("${output.operator_policy}${output.producer_policy}", "sqs:ReceiveMessage")
+    error_message = "Only the functions may receive messages."
   }
 
   assert {
