@@ -94,6 +94,9 @@ pub const HISTORY_ATTEMPTS: usize = 25;
 pub const HISTORY_LOGS: usize = 64 * KIB;
 /// A job's record names this many of the jobs that it enqueued.
 pub const HISTORY_CHILDREN: usize = 100;
+/// How many of the jobs that are next in a chain, and of the others that share an id, are shown.
+pub const CHAIN_SHOWN: usize = 20;
+pub const NAMESAKES: usize = 20;
 pub const CANCEL_ORDERS: usize = 10_000;
 /// Jobs in one page of a list, and ids in one command.
 pub const PAGE: usize = 1000;

@@ -106,7 +106,10 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Timestamp::deserialize(deserializer).map(Self::from)
+        let explain = |why| {
+            serde::de::Error::custom(format!("write a time like 2030-01-31T09:00:00Z: {why}"))
+        };
+        Timestamp::deserialize(deserializer).map(Self::from).map_err(explain)
     }
 }
 

@@ -76,6 +76,8 @@ async fn a_job_is_sent_awaited_and_steered_with_the_right_statuses() {
         ("POST /jobs", json!({ "job": "typed" }), 422),
         // A test that is passed over would make it cancel everything.
         ("POST /bulk/cancel", json!({ "jbo": "drill" }), 400),
+        ("POST /bulk/cancel", json!({ "batch": null }), 422),
+        ("POST /bulk/forget", json!({ "job": "drill", "text": "" }), 422),
     ] {
         let (status, answer) = admin(request, body).await;
         assert_eq!(status, expected, "{request}: {answer}");

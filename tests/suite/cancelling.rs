@@ -1,12 +1,14 @@
 //! Cancelling jobs, and what becomes of their batches, chains, keys and groups.
 
-use jobwick::admin::{Order, Outcome};
+use jobwick::admin::{Order, Outcome, SendRequest};
 use jobwick::engine::{Accepted, LiveOutcomes, Pausable, Task};
 use jobwick::job::{Envelope, Step};
+use jobwick::time::Period;
 
 use crate::support::*;
 
 on_both!(
+    a_stuck_group_that_is_cancelled_by_its_ids_runs_no_more,
     a_cancelled_job_never_runs_wherever_it_waited,
     a_filter_cancels_what_was_accepted_before_it_and_no_more,
     a_fifo_group_goes_on_when_its_head_is_cancelled,
@@ -174,4 +176,76 @@ async fn a_cancelled_job_stays_so_when_its_type_and_queue_change() {
     assert_eq!(world.steer(Order::Cancel, &id).await, Outcome::Done);
     world.pass(MINUTE, 2).await;
     assert_eq!((world.site.hits("/job"), world.is_empty().await), (0, true));
+}
+
+#[tokio::test]
+async fn a_cancellation_of_delayed_jobs_that_is_cut_off_is_finished_by_a_worker() {
+    for commits in 1..6 {
+        let world = World::embedded(JOBS).await;
+        let mut delayed = world.ping("drill", "/job");
+        delayed.schedule(world.now() + 5 * DAY);
+        world.send_batch("b", Some("post"), vec![delayed; 30]).await;
+        let (admin, before) = (world.admin(), world.spy.calls("commit"));
+        let (task, outcomes) = (cancel(json!({ "state": "scheduled" })), LiveOutcomes::default());
+        let death = async {
+            while world.spy.calls("commit") < before + commits {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! { _ = admin.perform(task.clone(), &outcomes) => {}, () = death => {} }
+        admin.perform(task, &outcomes).await.unwrap();
+        world.pass(5 * MINUTE, 5).await;
+        assert_eq!((world.tally("b").await, world.site.hits("/then")), ([30, 0, 0, 30, 0], 1));
+    }
+}
+
+async fn a_stuck_group_that_is_cancelled_by_its_ids_runs_no_more(backend: Backend) {
+    let folder = Folder::new(backend, JOBS).await;
+    folder.site.always("/job", Reply::status(409));
+    let _worker = folder.start("work");
+    for n in 0..8 {
+        folder.ok(&format!(r#"send ordered '{{"ping":"@site/job"}}' --id f{n}"#)).await;
+    }
+    let count = async |state| folder.json(&format!("jobs list --state {state}")).await.len();
+    eventually("the head waits", async || count("retrying").await == 1).await;
+    folder.ok("jobs cancel f0 f1 f2 f3 f4 f5 f6 f7").await;
+    eventually("all have ended", async || count("cancelled").await == 8).await;
+    assert_eq!(folder.site.hits("/job"), 1);
+}
+
+#[tokio::test]
+async fn an_order_for_waiting_jobs_spares_one_that_was_running_and_comes_back() {
+    let folder = Folder::embedded(JOBS).await;
+    folder.site.at_first("/job", 1, Reply::never());
+    let id = folder.ok(r#"send drill '{"ping":"@site/job"}'"#).await;
+    let mut worker = folder.start("work");
+    eventually("it runs", async || folder.json("jobs list --state running").await.len() == 1).await;
+    folder.ok("jobs cancel --state waiting --yes").await;
+    worker.signal("TERM");
+    worker.signal("INT");
+    worker.ended().await;
+    folder.ok("work --until-empty").await;
+    assert_eq!(folder.json(&format!("jobs show {id}")).await[0]["state"], "succeeded");
+}
+
+#[tokio::test]
+async fn an_id_cancels_every_job_that_has_it_and_none_shows_its_payload_without_history() {
+    let world = World::embedded(&format!("history = false\n{JOBS}")).await;
+    world.clock.stop();
+    let admin = world.admin();
+    for delay in [None, None, None, Some(Period(DAY)), Some(Period(DAY))] {
+        let request = SendRequest::new("drill", world.ping("drill", "/job").payload);
+        admin.send(SendRequest { id: Some("x".into()), delay, ..request }, None).await.unwrap();
+    }
+    assert_eq!(world.detail("x").await.namesakes.len(), 4);
+    assert_eq!(world.steer(Order::Cancel, "x").await, Outcome::Done);
+    assert_lacks(json!(world.detail("x").await), "/job");
+    world.pass(2 * DAY, 2).await;
+    assert_eq!(world.site.hits("/job"), 0);
+}
+
+#[tokio::test]
+async fn an_empty_text_forgets_no_failure() {
+    let folder = Folder::embedded(JOBS).await;
+    assert_has(folder.fails(2, "failed forget --text '' --yes").await, "--text");
 }

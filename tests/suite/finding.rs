@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use jobwick::admin::{Order, Paging, SendRequest};
-use jobwick::engine::Pausable;
+use jobwick::engine::{Pausable, Task, Which};
 use jobwick::job::{Envelope, JobFilter, json};
+use jobwick::time::Period;
 
 use crate::support::*;
 
@@ -118,4 +119,43 @@ async fn an_id_that_is_used_again_means_its_newest_job() {
     }
     let detail = json!(world.detail("order/7").await);
     assert_eq!([&detail["result"]["n"], &detail["earlier_runs"][0]["result"]["n"]], [2, 1]);
+}
+
+#[tokio::test]
+async fn a_sender_waits_for_its_own_job_and_not_for_a_later_one_with_its_id() {
+    let world = World::embedded(JOBS).await;
+    world.clock.stop();
+    let (admin, first) = (world.admin(), Which::Sent(world.now()));
+    for delay in [Some(Period(HOUR)), None] {
+        let request = SendRequest::new("drill", json(&json!({ "delay": delay })));
+        admin.send(SendRequest { id: Some("x".into()), delay, ..request }, None).await.unwrap();
+    }
+    world.pass(SECOND, 1).await;
+    let ours = admin.job_when_ended("x", first, SECOND / 100).await.unwrap();
+    assert_eq!([ours.job.state, world.state("x").await], [State::Scheduled, State::Succeeded]);
+}
+
+#[tokio::test]
+async fn a_field_is_found_in_any_item_of_a_list_and_among_failures() {
+    let world = World::embedded(JOBS).await;
+    let chunk = world.send(world.job("drill", json!([{ "Order ID": 1 }, { "Order ID": 2 }]))).await;
+    let payload = json!({ "do": "permanent", "items": [{ "sku": "A" }, { "tags": ["x", "y"] }] });
+    let failing = world.send(world.job("drill", payload)).await;
+    world.drain().await;
+    for (test, expected) in [
+        ("order_id=2", Some(&chunk)),
+        ("order_id=3", None),
+        ("items.sku=A", Some(&failing)),
+        ("items.tags=y", Some(&failing)),
+        ("sku=A", None),
+    ] {
+        let filter = json!({ "where": [test] });
+        assert!(
+            world.matching(filter.clone()).await.iter().map(|job| &job.id).eq(expected),
+            "{test}"
+        );
+        let failures =
+            world.admin().count(&Task::Forget(serde_json::from_value(filter).unwrap())).await;
+        assert_eq!(failures.unwrap(), u64::from(expected == Some(&failing)));
+    }
 }

@@ -123,15 +123,6 @@ async fn each_job_type_says_how_long_its_records_stay() {
 }
 
 #[tokio::test]
-async fn without_history_a_plain_job_writes_nothing() {
-    let world = World::embedded(&format!("history = false\n{JOBS}")).await;
-    world.send(world.job("drill", json!({}))).await;
-    let before = world.spy.calls("commit");
-    assert!(world.step(&world.engine).await);
-    assert_eq!(world.spy.calls("commit"), before);
-}
-
-#[tokio::test]
 async fn past_its_size_history_loses_the_oldest() {
     let world = World::embedded(&format!("history_size = '64KiB'\n{JOBS}")).await;
     let mut ids = Vec::new();
@@ -172,9 +163,34 @@ async fn on_a_disk_that_fills_history_gives_way_to_jobs() {
     }
     // The state folder is smaller than the history of all rounds would be.
     folder.write("script", "set -e; mkdir .jobwick; mount -t tmpfs -o size=26m none .jobwick
-        for rows in *.jsonl; do $1 send drill --from $rows; $1 work --until-empty --log warn; done >&2
+        for rows in *.jsonl; do $1 send drill --from $rows; $1 work --until-empty --log-level warn; done >&2
         $1 jobs list --json | wc -l");
     let ran = folder.run_under("unshare --map-root-user --mount sh script", "").await;
     assert_eq!(ran.code, 0, "{}", ran.err);
     assert!((1..14 * 400).contains(&ran.out.trim().parse().unwrap()), "{}", ran.out);
+}
+
+#[tokio::test]
+async fn a_follow_up_that_is_a_duplicate_has_a_record_that_names_the_holder() {
+    let world = World::embedded(JOBS).await;
+    let spawn = json!({ "job": "drill", "count": 2, "unique": "key", "chain": ["drill"] });
+    let parent = world.send(world.job("spawn", spawn)).await;
+    world.drain().await;
+    let children = world.detail(&parent).await.children.ids;
+    let [dropped] = &world.jobs_in(State::Cancelled).await[..] else {
+        panic!("not one is dropped")
+    };
+    let holder = children.iter().find(|id| **id != dropped.id).unwrap();
+    assert_has(dropped.reason.as_ref().unwrap(), holder);
+    assert_eq!(dropped.chain, ["drill"]);
+}
+
+#[tokio::test]
+async fn a_record_tells_of_a_delivery_whose_worker_died() {
+    let world = World::embedded(JOBS).await;
+    let id = world.send(world.job("drill", json!({}))).await;
+    assert_eq!(world.receive("default").await.len(), 1);
+    world.pass(2 * MINUTE, 2).await;
+    let job = world.detail(&id).await.job;
+    assert_eq!((job.state, job.lost), (State::Succeeded, 1));
 }

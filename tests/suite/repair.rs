@@ -260,5 +260,12 @@ async fn a_retry_that_is_interrupted_loses_nothing() {
     world.drain().await;
     world.spy.set_down("commit", true);
     assert!(world.engine.failed.retry(&world.failures().await).await.is_err());
-    assert_eq!((world.failures().await.len(), world.receive("default").await.len()), (1, 1));
+    assert_eq!((world.failures().await.len(), world.receive("default").await.len()), (1, 0));
+
+    world.spy.set_down("commit", false);
+    world.spy.set_down("send default", true);
+    world.engine.failed.retry(&world.failures().await).await.unwrap();
+    world.spy.set_down("send default", false);
+    world.pass(2 * MINUTE, 2).await;
+    assert_eq!(world.failures().await[0].job.state.run, 1);
 }

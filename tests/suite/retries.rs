@@ -11,7 +11,7 @@ use jobwick::job::RunnerState;
 use crate::support::*;
 
 on_both!(
-    a_plain_job_makes_no_store_call,
+    a_plain_job_without_history_makes_no_store_call,
     attempts_keep_to_the_backoff_and_end_in_the_store,
     receives_are_not_attempts,
     a_default_job_outlasts_a_long_outage_even_with_the_store_down,
@@ -26,8 +26,9 @@ on_both!(
 
 const DRILL: &str = "[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\nbreaker = false\n";
 
-async fn a_plain_job_makes_no_store_call(backend: Backend) {
-    let world = World::new(backend, "[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']").await;
+async fn a_plain_job_without_history_makes_no_store_call(backend: Backend) {
+    let config = "[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\nhistory = false";
+    let world = World::new(backend, config).await;
     // The shared switches are read on an interval, which a stopped clock never ends.
     world.clock.stop();
     world.send(world.ping("drill", "/first")).await;

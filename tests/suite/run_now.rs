@@ -122,3 +122,14 @@ async fn a_paused_schedule_fires_only_by_hand_and_does_not_catch_up() {
     assert_eq!(world.site.hits("/job"), 2);
     assert_has(admin.run_schedule("horly", None).await.unwrap_err(), "hourly");
 }
+
+#[tokio::test]
+async fn a_schedule_is_not_fired_by_hand_while_its_last_firing_is_unfinished() {
+    let schedule = "[[schedules]]\nname = 'leap'\njob = 'drill'\ncron = '0 0 29 2 *'\npayload = { do = 'fail' }";
+    let world = World::embedded(&format!("{JOBS}{schedule}")).await;
+    let first = world.admin().run_schedule("leap", None).await.unwrap().id;
+    world.drain().await;
+    assert_has(world.admin().run_schedule("leap", None).await.unwrap_err(), &first);
+    world.steer(Order::Cancel, &first).await;
+    assert!(world.admin().run_schedule("leap", None).await.is_ok());
+}

@@ -8,14 +8,18 @@ use std::path::PathBuf;
 use aws_sdk_dynamodb::types::AttributeValue as Attribute;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jobwick::backend::{Commit, Condition, Key, Op, Store, Write};
-use jobwick::engine::{Accepted, Pausable};
+use jobwick::engine::{Accepted, LiveOutcomes, Pausable, Task};
 use jobwick::job::{Envelope, Step};
 use jobwick::sandbox::{Portable, Runtime, Verdict};
 use jobwick::time::Time;
 
 use crate::support::*;
 
-on_both!(jobs_that_version_1_left_parked_or_reserved_still_run, what_version_1_stored_opens_whole);
+on_both!(
+    a_filter_cancels_a_job_that_version_1_delayed,
+    jobs_that_version_1_left_parked_or_reserved_still_run,
+    what_version_1_stored_opens_whole
+);
 
 const THEN: &str = "2030-01-01T00:00:30Z";
 
@@ -182,6 +186,37 @@ async fn what_version_1_stored_opens_whole(backend: Backend) {
             && posted.contains(&json!("later")),
         "{posted:?}"
     );
+}
+
+async fn a_filter_cancels_a_job_that_version_1_delayed(backend: Backend) {
+    let world = thawed(backend).await;
+    world.clock.set(THEN);
+    world.clock.advance(30 * SECOND);
+    let task = Task::Cancel(serde_json::from_value(json!({ "text": "later" })).unwrap());
+    let outcomes = LiveOutcomes::default();
+    world.admin().perform(task, &outcomes).await.unwrap();
+    world.pass(6 * DAY, 2).await;
+    assert_eq!(outcomes.lock().done, 1);
+    assert!(!world.site.posted("/then").contains(&json!("later")));
+}
+
+/// The file has archived and recent records, a retrying and a cancelled job, and an order.
+#[tokio::test]
+async fn the_first_format_of_history_opens_whole() {
+    let database = root().join("tests/stored/history-v1/jobwick.db");
+    let world = World::with_database("[jobs.drill]\nplugin = \"@drill\"", &database).await;
+    world.clock.set("2027-01-03T00:00:00Z");
+    assert_eq!(world.jobs_in(State::Succeeded).await.len(), 2003);
+    let archived = world.matching(json!({ "where": ["n=7"] })).await.remove(0);
+    assert_eq!(json!(world.detail(&archived.id).await)["result"], json!({ "n": 7 }));
+    for (id, state) in
+        [("recent", State::Succeeded), ("retrying", State::Retrying), ("delayed", State::Cancelled)]
+    {
+        assert_eq!(world.state(id).await, state);
+    }
+    assert_eq!(world.engine.switchboard.read().await.unwrap().orders.count, 1);
+    let actions = world.admin().actions(&Default::default()).await.unwrap();
+    assert_eq!(actions.items[0].outcomes.done, 1);
 }
 
 #[test]

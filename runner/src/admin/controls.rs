@@ -3,7 +3,7 @@
 use super::{Admin, Error, Result, Sent};
 use crate::config::{Config, Schedule};
 use crate::engine::Pausable;
-use crate::job::{check_name, derived_id, did_you_mean};
+use crate::job::{check_name, derived_id, did_you_mean, new_id};
 use crate::limits;
 use crate::time::{DAY, Period};
 
@@ -64,9 +64,16 @@ impl Admin {
     /// repeat with the same `key` sends nothing.
     pub async fn run_schedule(&self, name: &str, key: Option<&str>) -> Result<Sent> {
         let config = self.engine.config();
-        let mut firing = self.engine.cron.firing_now(schedule(&config, name)?);
-        if let Some(key) = key {
-            firing.unique = Some(format!("fire {}", derived_id(&[name, key])));
+        let (cron, schedule) = (&self.engine.cron, schedule(&config, name)?);
+        let id = key.map_or_else(new_id, |key| derived_id(&["fire", name, key]));
+        if let Some(last) = cron.unfinished_firing(schedule).await?.filter(|last| *last != id) {
+            return Err(Error::Conflict(format!(
+                "the schedule's last firing, {last}, is unfinished; wait for it, or cancel it"
+            )));
+        }
+        let mut firing = cron.firing_now(schedule, id);
+        if key.is_some() {
+            firing.unique = Some(format!("fire {}", firing.id));
             firing.unique_for = Some(Period(DAY));
         }
         self.send_checked(self.engine.producer.check(firing).await?).await

@@ -7,10 +7,10 @@ use utoipa::ToSchema;
 
 use super::page::no_such_page;
 use super::{Admin, Error, Page, Paging, Result};
-use crate::engine::{JobDetail, JobView, Steered};
+use crate::engine::{JobDetail, JobView, Steered, Which};
 use crate::job::{JobFilter, State};
 use crate::limits;
-use crate::time::{SECOND, Time};
+use crate::time::SECOND;
 
 /// After this long, a search answers with what it has, and says where it goes on.
 const SEARCH_TIME: Duration = SECOND.saturating_mul(3);
@@ -102,25 +102,25 @@ impl Admin {
     }
 
     pub async fn job(&self, id: &str) -> Result<JobDetail> {
-        let found = if is_possible(id) { self.engine.jobs.show(id).await? } else { None };
+        self.one_of(id, Which::Newest).await
+    }
+
+    async fn one_of(&self, id: &str, which: Which) -> Result<JobDetail> {
+        let found = if is_possible(id) { self.engine.jobs.show(id, which).await? } else { None };
         found.ok_or_else(|| Error::NotFound(self.not_found(id)))
     }
 
-    /// The job once it has ended, or as it is after `patience`. A job that was given the id before
-    /// `accepted` does not count.
+    /// The job once it has ended, or as it is after `patience`.
     pub async fn job_when_ended(
         &self,
         id: &str,
-        accepted: Time,
+        which: Which,
         patience: Duration,
     ) -> Result<JobDetail> {
-        let accepted = match self.job(id).await {
-            Ok(detail) if detail.job.accepted < accepted => accepted,
+        let which = match self.one_of(id, which).await {
             Ok(detail) if detail.job.state.has_ended() => return Ok(detail),
-            Ok(detail) => detail.job.accepted,
-            Err(Error::NotFound(_)) if is_possible(id) && !self.engine.jobs.sees_queues() => {
-                accepted
-            }
+            Ok(detail) => Which::Sent(detail.job.accepted),
+            Err(Error::NotFound(_)) if is_possible(id) && !self.engine.jobs.sees_queues() => which,
             Err(error) => return Err(error),
         };
         let _seat = self.long_polls.try_acquire().map_err(|_| {
@@ -129,8 +129,8 @@ impl Admin {
                 limits::LONG_POLLS
             ))
         })?;
-        self.engine.jobs.wait_for_end(id, accepted, patience).await?;
-        self.job(id).await
+        self.engine.jobs.wait_for_end(id, which, patience).await?;
+        self.one_of(id, which).await
     }
 
     /// There is a result for each id, in order.

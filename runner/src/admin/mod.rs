@@ -11,8 +11,10 @@ mod overview;
 mod page;
 mod send;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use batches::{BatchView, Member};
@@ -26,16 +28,23 @@ pub use send::{SendRequest, Sent};
 
 use crate::engine::Engine;
 use crate::limits;
+use crate::time::Time;
 
 #[derive(Clone)]
 pub struct Admin {
     pub engine: Arc<Engine>,
     /// Each long poll keeps a connection, and some must be left for other requests.
     long_polls: Arc<Semaphore>,
+    /// The ids that producers have chosen just now, with the time that each last got.
+    named: Arc<Mutex<HashMap<String, Time>>>,
 }
 
 impl Admin {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, long_polls: Arc::new(Semaphore::new(limits::LONG_POLLS)) }
+        Self {
+            engine,
+            long_polls: Arc::new(Semaphore::new(limits::LONG_POLLS)),
+            named: Arc::default(),
+        }
     }
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{Admin, Error, Result};
 use crate::engine::{Accepted, NewJob};
 use crate::job::{Envelope, Json, Step, derived_id, empty_payload};
-use crate::time::{DAY, Period, Time};
+use crate::time::{DAY, Period, SECOND, Time};
 
 #[derive(Debug, Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -89,10 +89,20 @@ impl SendRequest {
 }
 
 impl Admin {
+    /// Jobs that share an id are told apart by when they were accepted, so each gets its own time.
+    fn time_for(&self, id: Option<&String>) -> Time {
+        let now = self.engine.now();
+        let Some(id) = id else { return now };
+        let mut named = self.named.lock();
+        named.retain(|_, last| (now..now + SECOND).contains(last));
+        *named.entry(id.clone()).and_modify(|last| *last = *last + SECOND / 1000).or_insert(now)
+    }
+
     /// For a day, a repeat with the same `idempotency_key` sends nothing.
     pub async fn send(&self, request: SendRequest, idempotency_key: Option<&str>) -> Result<Sent> {
         let is_named = request.id.is_some();
-        let mut job = request.into_envelope(self.engine.now());
+        let now = self.time_for(request.id.as_ref());
+        let mut job = request.into_envelope(now);
         let Some(key) = idempotency_key else {
             return self.send_checked(self.engine.producer.check(job).await?).await;
         };

@@ -72,7 +72,7 @@ pub fn say_attempt(record: &AttemptRecord) -> Result<()> {
     let AttemptRecord { attempt, at, error, fuel, memory, millis, plugin, logs, .. } = record;
     let (memory, plugin) = (crate::limits::bytes(*memory), plugin.get(..12).unwrap_or(plugin));
     say(format_args!(
-        "\nAttempt {attempt} at {at}: {millis:.1} ms, {fuel} fuel, {memory}, plugin {plugin}"
+        "\nAttempt {attempt} ended at {at}: {millis:.1} ms, {fuel} fuel, {memory}, plugin {plugin}"
     ))?;
     for line in logs {
         say(format_args!("  log {}: {}", line.level, indented(&line.message)))?;

@@ -14,7 +14,7 @@ use crate::admin::{self, Admin, SendRequest};
 use crate::app::Secrets;
 use crate::backend::Missing;
 use crate::config::Channel;
-use crate::engine::{Alert, Engine, Event, NewJob};
+use crate::engine::{Alert, Engine, Event, NewJob, Which};
 use crate::files;
 use crate::input::Dialect;
 use crate::job::{Envelope, Json, State, empty_payload, parse_json};
@@ -146,15 +146,15 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     if !args.wait {
         return cx.answer(&sent, &sent.id);
     }
-    let accepted = if sent.duplicate { Time::default() } else { accepted };
-    wait(cx, &admin, &sent.id, accepted, args.timeout).await
+    let which = if sent.duplicate { Which::Newest } else { Which::Sent(accepted) };
+    wait(cx, &admin, &sent.id, which, args.timeout).await
 }
 
 async fn wait(
     cx: &Context,
     admin: &Admin,
     id: &str,
-    accepted: Time,
+    which: Which,
     timeout: Option<Period>,
 ) -> Result<()> {
     // Each round looks at the job anew, which notices an end that has left no record.
@@ -164,9 +164,8 @@ async fn wait(
         || timeout.map_or(Duration::MAX, |timeout| timeout.0.saturating_sub(began.elapsed()));
     let mut last_reason = None;
     loop {
-        let detail = match admin.job_when_ended(id, accepted, ROUND.min(left())).await {
-            Ok(detail) if detail.job.accepted >= accepted => Some(detail),
-            Ok(_) => None,
+        let detail = match admin.job_when_ended(id, which, ROUND.min(left())).await {
+            Ok(detail) => Some(detail),
             Err(admin::Error::NotFound(_)) if !admin.engine.jobs.sees_queues() => None,
             Err(admin::Error::Unavailable(error)) if !left().is_zero() => {
                 note(format_args!("cannot look at {id}, and will try again: {error:#}"));

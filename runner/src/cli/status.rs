@@ -48,7 +48,7 @@ pub async fn run(cx: &Context) -> Result<()> {
         status.queues.iter().filter(|queue| queue.ready > 0 && unserved.contains(&queue.name))
     {
         say(format_args!(
-            "No worker serves the queue {}.\n  Start one with: jobwick work",
+            "No worker serves the queue {0}.\n  Start one with: jobwick work --queue {0}",
             queue.name
         ))?;
     }

@@ -16,7 +16,7 @@ use super::records::{Change, Contention, Records, put, unchanged};
 use super::send::{Outbox, Timer};
 use crate::config::{Config, Schedule};
 use crate::engine::records::keys;
-use crate::job::{Envelope, Firing, NewBatch, derived_id, new_id};
+use crate::job::{Envelope, Firing, NewBatch, derived_id};
 use crate::time::{MINUTE, Time};
 
 const MOST_BATCHES: usize = 100;
@@ -149,11 +149,22 @@ impl Cron {
     }
 
     /// A firing for now, beside those of the schedule's own times.
-    pub fn firing_now(&self, schedule: &Schedule) -> Envelope {
+    pub fn firing_now(&self, schedule: &Schedule, id: String) -> Envelope {
         let now = self.records.now();
-        let mut job = Envelope { id: new_id(), not_before: None, ..job_for(schedule, now, now) };
+        let mut job = Envelope { id, not_before: None, ..job_for(schedule, now, now) };
         job.state.firing.iter_mut().for_each(|firing| firing.id.clone_from(&job.id));
         job
+    }
+
+    async fn is_unfinished(&self, last: &Running) -> Result<bool> {
+        Ok(last.job.is_some() || !self.batches.are_complete(&last.batches).await?)
+    }
+
+    /// The id of the firing that would make another be skipped now.
+    pub async fn unfinished_firing(&self, schedule: &Schedule) -> Result<Option<String>> {
+        let last = self.records.get::<Running>(&keys::schedule_running(&schedule.name)).await?;
+        let Some(last) = last.filter(|_| !schedule.overlap) else { return Ok(None) };
+        Ok(self.is_unfinished(&last).await?.then_some(last.value.firing))
     }
 
     /// False if `job` is a firing that must be skipped, since the last one is unfinished.
@@ -171,7 +182,7 @@ impl Cron {
                 if last.firing == job.id {
                     return Ok(true);
                 }
-                if last.job.is_some() || !self.batches.are_complete(&last.batches).await? {
+                if self.is_unfinished(last).await? {
                     return Ok(false);
                 }
             }

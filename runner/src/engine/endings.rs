@@ -104,11 +104,17 @@ impl Endings {
         jobs.sort_by_key(|job| places.get(&job.id));
 
         // What a queue refuses waits in the store, so that the parent need not run again.
-        let mut unsent = UnsentJobs { jobs: Vec::new(), spare_timers: joined.timers };
+        let mut unsent = UnsentJobs { spare_timers: joined.timers, ..UnsentJobs::default() };
         if is_ordered && jobs.len() > STRIDE {
             self.send_in_strides(parent, jobs, &mut unsent).await?;
         } else {
             self.producer.hand_over(jobs, &mut unsent).await?;
+        }
+        for (job, holder) in &unsent.duplicates {
+            if let Some((mut record, kept)) = self.record_of(&config, job, State::Cancelled).await {
+                record.reason = Some(format!("the job {holder} holds its unique key"));
+                self.history.note(&record, kept);
+            }
         }
         self.producer.store_unsent(unsent).await
     }

@@ -37,7 +37,7 @@ pub use flow::Pausable;
 pub use history::{AttemptRecord, Children, Figures, Grain, Observer, Spread};
 pub use jobs::{
     Action, Cursor, EarlierRun, JobDetail, JobListing, JobPage, JobView, LiveOutcomes, Outcomes,
-    StateCounts, Steered, Task, TooManyOrders,
+    StateCounts, Steered, Task, TooManyOrders, Which,
 };
 pub use ports::{
     Alert, Channels, Control, Event, Invocation, Refusal, Sandbox, Setup, Shared, StepPlace,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Failure, Fault, Json, RunnerState, check_batch_name, did_you_mean, new_id, parse_json,
+    time_in_id,
 };
 use crate::limits;
 use crate::time::{Period, Time};
@@ -93,7 +94,17 @@ impl Envelope {
     }
 
     pub fn accepted(&self) -> Time {
-        self.state.accepted.unwrap_or(self.since)
+        // Version 1 kept no such time for a delayed job. Its id has it, unless that was derived.
+        let is_unknown = self.state.listed && self.not_before == Some(self.since);
+        let by_id = || time_in_id(&self.id).filter(|time| *time <= self.since).unwrap_or_default();
+        self.state.accepted.unwrap_or_else(|| if is_unknown { by_id() } else { self.since })
+    }
+
+    /// Notes that the job no longer waits for a set time.
+    pub fn leave_lists(&mut self) {
+        self.state.accepted = Some(self.accepted()).filter(|accepted| *accepted != self.since);
+        self.state.listed = false;
+        self.state.retry_listed = false;
     }
 
     /// Gives a new job the id that its producer has chosen, which other jobs may have too.

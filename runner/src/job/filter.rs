@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Envelope, Fault, Sieve, field_text, mentions};
+use super::{Envelope, Fault, Sieve, has_field, mentions};
 use crate::time::Time;
 
 #[derive(
@@ -103,9 +103,9 @@ impl From<FieldTest> for String {
 }
 
 impl FieldTest {
-    fn holds(&self, payload: &RawValue) -> bool {
-        let inside = || field_text(payload, self.field.strip_prefix("payload.")?);
-        field_text(payload, &self.field).or_else(inside).is_some_and(|found| found == self.value)
+    pub fn holds(&self, payload: &RawValue) -> bool {
+        let paths = [Some(&*self.field), self.field.strip_prefix("payload.")];
+        paths.into_iter().flatten().any(|path| has_field(payload, path, &self.value))
     }
 }
 

@@ -21,7 +21,7 @@ pub use attempt::{
 pub use display::{glimpse, pretty};
 pub use envelope::{Envelope, Step, VERSION};
 pub use fault::{Fault, Kind};
-pub use field::{field_text, letters};
+pub use field::{field_text, has_field, letters};
 pub use filter::{Facts, FieldTest, JobFilter, State};
 pub use search::{Sieve, mentions};
 pub use state::{Failure, Finished, Firing, Membership, RunnerState};
@@ -53,6 +53,12 @@ pub fn empty_payload() -> Json {
 /// A new id. Ids sort by the time that they were made.
 pub fn new_id() -> String {
     uuid::Uuid::now_v7().simple().to_string()
+}
+
+/// When an id that starts with a [`new_id`] was made.
+fn time_in_id(id: &str) -> Option<crate::time::Time> {
+    let made = uuid::Uuid::try_parse(id.get(..32)?).ok().filter(|id| id.get_version_num() == 7)?;
+    Some(crate::time::Time::from_millis((made.as_u128() >> 80) as i64))
 }
 
 /// The id that these parts always give, so that work done twice has one identity.

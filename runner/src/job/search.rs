@@ -48,12 +48,15 @@ impl Sieve {
         }
     }
 
-    /// Only JSON in which some field has this value, as a string or bare.
+    /// Only JSON in which some field or item has this value, as a string or bare.
     pub fn with_value(self, value: &str) -> Self {
         if !value.chars().all(|c| c.is_ascii_alphanumeric() || " -_.@".contains(c)) {
             return self.with_text(value);
         }
-        self.with(&format!(r#"(?-u::\s*"?{}"?\s*[,}}])|{ESCAPED_ASCII}"#, regex::escape(value)))
+        self.with(&format!(
+            r#"(?-u:[:,\[]\s*"?{}"?\s*[,}}\]])|{ESCAPED_ASCII}"#,
+            regex::escape(value)
+        ))
     }
 
     /// A pattern that is too large to compile only leaves the sieve coarser.

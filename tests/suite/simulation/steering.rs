@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jobwick::engine::{Engine, Failed, LiveOutcomes, Task};
+use jobwick::engine::{Engine, Failed, LiveOutcomes, Task, Which};
 use jobwick::job::{Envelope, JobFilter, State};
 use jobwick::time::{MINUTE, SECOND};
 use rand::RngExt;
@@ -105,7 +105,7 @@ pub async fn records_agree(
     let ids: BTreeSet<_> = promised.chain(ledger.runs.iter().map(|run| &run.id)).collect();
     for id in ids {
         let runs: Vec<_> = ledger.runs.iter().filter(|run| run.id == *id).collect();
-        let Some(detail) = engine.jobs.show(id).await? else {
+        let Some(detail) = engine.jobs.show(id, Which::Newest).await? else {
             ensure!(!reliable, "{id} has no record, after {runs:?}");
             continue;
         };

@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use super::{Context, moment, usage};
 use crate::admin::Admin;
 use crate::engine::{Failed, Failures, Filter, Kept};
-use crate::job::Kind;
+use crate::job::{FieldTest, Kind};
 use crate::time::Time;
 
 /// Understand, mend and retry failed jobs
@@ -56,8 +56,12 @@ pub struct Filters {
     #[arg(long, visible_alias = "before", value_parser = moment, value_name = "WHEN")]
     until: Option<Time>,
     /// Only those whose error or payload holds this
-    #[arg(long, visible_alias = "search")]
+    // An empty text, as from a variable that is not set, must not match every failure.
+    #[arg(long, visible_alias = "search", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     text: Option<String>,
+    /// Only those whose payload has this field and value
+    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    fields: Vec<FieldTest>,
     /// Only this cause, from `failed list --group`
     #[arg(long)]
     cause: Option<String>,
@@ -67,8 +71,8 @@ pub struct Filters {
 }
 
 impl From<Filters> for Filter {
-    fn from(Filters { job, kind, since, until, text, cause, batch }: Filters) -> Self {
-        Self { job, kind, since, until, text, cause, batch }
+    fn from(Filters { job, kind, since, until, text, fields, cause, batch }: Filters) -> Self {
+        Self { job, kind, since, until, text, fields, cause, batch }
     }
 }
 

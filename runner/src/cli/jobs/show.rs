@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::admin::Admin;
 use crate::cli::Context;
 use crate::cli::output::{indented, json_line, say, say_attempt};
-use crate::engine::JobDetail;
+use crate::engine::{JobDetail, JobView};
 use crate::job::State;
 
 /// Show a job: its state and the reason, its payload, result and attempts
@@ -30,7 +30,7 @@ pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
     if cx.json {
         return json_line(detail);
     }
-    let JobDetail { job, history, children, earlier_runs } = detail;
+    let JobDetail { job, history, children, earlier_runs, namesakes } = detail;
     field("Id", Some(&job.id))?;
     field("Job", Some(&job.job))?;
     field("State", Some(job.state))?;
@@ -42,10 +42,14 @@ pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
     field("Started", job.started)?;
     field("Ended", job.ended)?;
     field("Attempts", Some(job.attempts))?;
+    let lost = || format!("{} whose worker never reported; each may have run in part", job.lost);
+    field("Lost", (job.lost > 0).then(lost))?;
     field("Payload", Some(&job.payload))?;
     field("Result", job.result.as_ref())?;
     field("Error", job.error.as_ref())?;
     field("Unique", job.unique.as_ref())?;
+    field("Group", job.group.as_ref())?;
+    field("Chain", Some(job.chain.join(", ")).filter(|chain| !chain.is_empty()))?;
     field("Batch", job.batch.as_ref())?;
     field("Schedule", job.schedule.as_ref())?;
     field("Parent", job.parent.as_ref())?;
@@ -66,6 +70,9 @@ pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
         field("Payload", Some(&run.payload).filter(|old| old.get() != job.payload.get()))?;
         field("Error", run.error.as_ref())?;
         run.history.iter().try_for_each(say_attempt)?;
+    }
+    for JobView { job, state, accepted, .. } in namesakes {
+        say(format_args!("\nAnother job has this id: {job}, accepted at {accepted}, {state}"))?;
     }
     if job.state == State::Failed {
         say(format_args!("\nSee its recorded calls with: jobwick failed show {}", job.id))?;

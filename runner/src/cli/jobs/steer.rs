@@ -66,7 +66,7 @@ pub async fn run(cx: &Context, admin: &Admin, order: Order, args: Args) -> Resul
     ensure!(!has_filter, usage("give either ids or filters"));
     let ids: Vec<_> = args.ids.into_iter().collect::<IndexSet<_>>().into_iter().collect();
     if args.dry_run {
-        return answer_dry_run(cx, order, count_open(admin, order, &ids).await?);
+        return answer_dry_run(cx, order, count_open(admin, order, &ids).await?, 0);
     }
     let mut all_done = true;
     for steering in admin.steer(order, &ids).await? {
@@ -101,9 +101,12 @@ async fn count_open(admin: &Admin, order: Order, ids: &[String]) -> Result<u64> 
     Ok(open)
 }
 
-fn answer_dry_run(cx: &Context, order: Order, total: u64) -> Result<()> {
+fn answer_dry_run(cx: &Context, order: Order, total: u64, unseen: u64) -> Result<()> {
     let Words { would, would_key, .. } = words(order);
-    cx.answer(&json!({ would_key: total }), format_args!("{would} {}", count(total, "job")))
+    cx.answer(
+        &json!({ would_key: total, "unseen": unseen }),
+        format_args!("{would} {}", count(total, "job")),
+    )
 }
 
 async fn by_filter(
@@ -133,7 +136,7 @@ async fn by_filter(
     if dry_run || !yes {
         let total = admin.count(&task).await?;
         if dry_run {
-            return answer_dry_run(cx, order, total);
+            return answer_dry_run(cx, order, total, unseen);
         }
         if total > 0 || reaches_sqs {
             confirm(&format!("{} {} now?", words.question, count(total, "job")))?;
@@ -146,12 +149,15 @@ async fn by_filter(
     if stopping > 0 {
         text += &format!("; workers have {stopping} more in hand, and stop them within seconds");
     }
-    cx.answer(&json!({ words.done_key: done, "stopping": stopping, "refused": refused }), text)?;
+    cx.answer(&json!({ words.done_key: done, "stopping": stopping, "refused": refused, "unseen": unseen }), text)?;
     if done + stopping + refused + unseen == 0 {
-        note(format_args!("No job matches that this applies to.{}", hint(admin, &filter)));
+        note(format_args!(
+            "Nothing was changed: no job that matches is in a state for this.{}",
+            hint(admin, &filter)
+        ));
     }
     if let Some(why) = refusal {
-        note(format_args!("{} stayed as they were; for the first, {why}", count(refused, "job")));
+        note(format_args!("refused for {}; for the first, {why}", count(refused, "job")));
     }
     ensure!(refused == 0, Reported);
     Ok(())

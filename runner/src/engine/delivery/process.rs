@@ -40,6 +40,8 @@ pub(super) struct ActiveJob<'a> {
     pub was_hidden: bool,
     /// What the attempt last said, once it has ended.
     pub progress: Option<Progress>,
+    /// The deliveries that were lost before the attempt.
+    lost: Option<u32>,
 }
 
 impl ActiveJob<'_> {
@@ -53,12 +55,8 @@ impl ActiveJob<'_> {
 
     /// Takes the report's logs.
     pub(super) fn record_attempt(&self, report: &mut Report, now: Time) -> AttemptRecord {
-        AttemptRecord::new(
-            self.envelope.state.attempts.saturating_add(1),
-            report,
-            self.progress,
-            now,
-        )
+        let attempt = self.envelope.state.attempts.saturating_add(1);
+        AttemptRecord { lost: self.lost, ..AttemptRecord::new(attempt, report, self.progress, now) }
     }
 }
 
@@ -94,6 +92,7 @@ impl Processor {
                 spent_turns: Vec::new(),
                 was_hidden,
                 progress: None,
+                lost: None,
             };
             let settled = self.handle(&mut active).await;
             if !active.spent_turns.is_empty() {
@@ -177,6 +176,7 @@ impl Processor {
         let report = active.setup.sandbox.run(invocation).await;
         drop(registration);
         active.progress = *control.progress.lock();
+        active.lost = Some(active.envelope.state.lost).filter(|lost| *lost > 0);
         active.permit.note_attempt(job, started.elapsed());
         let state = &active.envelope.state;
         if state.lost > 0 || state.first || state.queued.is_some() {

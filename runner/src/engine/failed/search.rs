@@ -8,7 +8,7 @@ use super::{Failed, FailedJobs};
 use crate::backend::Range;
 use crate::engine::history::rank;
 use crate::engine::records::{Kept, Mark, Pager, Stretch, StretchOf, keys};
-use crate::job::{Failure, Kind, Sieve, mentions};
+use crate::job::{Failure, FieldTest, Kind, Sieve, mentions};
 use crate::time::Time;
 
 /// Failures are sorted, and counted by cause, about this many at a time.
@@ -28,6 +28,10 @@ pub struct Filter {
     pub until: Option<Time>,
     /// In the error or the payload, in any letter case.
     pub text: Option<String>,
+    /// Fields of the payload, with the values that they must have.
+    #[serde(rename = "where")]
+    #[param(required = false)]
+    pub fields: Vec<FieldTest>,
     pub cause: Option<String>,
     pub batch: Option<String>,
 }
@@ -47,6 +51,7 @@ impl Filter {
             && self.batch.as_ref().is_none_or(|batch| {
                 job.state.member.as_ref().is_some_and(|member| member.batch == *batch)
             })
+            && self.fields.iter().all(|test| test.holds(&job.payload))
             && self.text.as_ref().is_none_or(has_text)
             && self.cause.as_ref().is_none_or(|cause| *cause == failed.cause())
     }

@@ -4,7 +4,7 @@
 //! An order matches only jobs that were accepted before it. A switch says when the orders have
 //! changed, so a worker reads them only then.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,9 @@ pub(super) const SWITCH: &str = "cancel-orders";
 pub struct CancelOrder {
     pub before: Time,
     pub target: Target,
+    /// The ids of the jobs that were running, if it is only for those that waited.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub spared: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +34,10 @@ pub enum Target {
 }
 
 impl CancelOrder {
+    pub fn new(target: Target, before: Time) -> Self {
+        Self { before, target, spared: BTreeSet::new() }
+    }
+
     pub fn key(id: &str) -> Key {
         Key::new(keys::CANCEL_ORDERS, id)
     }
@@ -38,7 +45,7 @@ impl CancelOrder {
     /// An order for the jobs that were waiting spares those that were not, as far as a job can tell.
     pub fn takes(&self, job: &Envelope, is_running: bool) -> bool {
         let state = match () {
-            () if is_running => State::Running,
+            () if is_running || self.spared.contains(&job.id) => State::Running,
             () if job.state.attempts > 0 => State::Retrying,
             () if job.due_since() > self.before => State::Scheduled,
             () => State::Waiting,

@@ -44,6 +44,9 @@ pub struct AttemptRecord {
     pub logs: Vec<LogLine>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
+    /// The deliveries just before it whose worker never reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost: Option<u32>,
 }
 
 impl AttemptRecord {
@@ -60,6 +63,7 @@ impl AttemptRecord {
             plugin: report.plugin.to_string(),
             logs: std::mem::take(&mut report.logs),
             progress,
+            lost: None,
         }
     }
 

@@ -8,6 +8,6 @@ mod stats;
 
 pub use ages::AgeWatch;
 pub use attempts::{AttemptRecord, RetryState, attempt_keys, read_attempts};
-pub use ended::{Children, History, JobRecord, Scan, Window, kept_json, rank};
+pub use ended::{Children, History, JobRecord, Scan, Window, kept_json, next_types, rank};
 pub use journal::{Journal, Observer};
 pub use stats::{Figures, Grain, Spread, Stats};

@@ -1,74 +1,94 @@
 //! Cancels jobs. One that can be reached is ended here and now. For the rest, a standing order
 //! makes the workers do it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::found::{Found, is_held};
 use super::view::Scene;
-use super::{AT_ONCE, Jobs, LiveOutcomes, Steered};
-use crate::backend::Peeked;
-use crate::engine::flow::{BATCH_CANCELLED, CANCELLED, InLine, Target};
-use crate::engine::records::{Kept, Mark};
-use crate::engine::send::Listing;
+use super::{AT_ONCE, Jobs, LiveOutcomes, Steered, Which};
+use crate::backend::{Commit, Peeked, Write};
+use crate::engine::flow::{BATCH_CANCELLED, CANCELLED, CancelOrder, InLine, Target};
+use crate::engine::records::{Kept, Mark, pack};
+use crate::engine::send::{Listing, Timer, weight};
 use crate::job::{Envelope, JobFilter, State};
-use crate::limits;
-use crate::time::{MINUTE, SECOND};
+use crate::limits::{self, MIB};
+use crate::time::{MINUTE, SECOND, Time};
+
+const LISTINGS_A_COMMIT: usize = 25;
 
 impl Jobs {
-    /// There is a result for each id, in order.
+    /// Cancels every job that has one of the ids. There is a result for each id, in order.
     pub async fn cancel(&self, ids: &[String]) -> Result<Vec<Steered>> {
         let scene = self.scene().await?;
-        let mut results = Vec::new();
+        let mut traced: Vec<_> = self.trace(&scene, ids).await?.into_iter().enumerate().collect();
+        // The newest first, or the head of a FIFO group would make way for the jobs behind it.
+        traced
+            .sort_by_key(|(place, traces)| Reverse((traces.last().map(Found::run), &ids[*place])));
+
+        let unseen = if self.sees_queues() { Steered::Unknown } else { Steered::Pending };
+        let unknown: Vec<_> = traced.extract_if(.., |(_, traces)| traces.is_empty()).collect();
+        // These may be on SQS, behind a job of their FIFO group, so their order comes first.
+        if unseen == Steered::Pending && !unknown.is_empty() {
+            let unknown = unknown.into_iter().map(|(place, _)| ids[place].clone()).collect();
+            self.place_order(CancelOrder::new(Target::Ids(unknown), scene.now)).await?;
+        }
+
+        let mut results = vec![unseen; ids.len()];
         let (mut ordered, mut before) = (Vec::new(), scene.now);
         let mut in_hand = Vec::new();
-        for (id, traces) in ids.iter().zip(self.trace(&scene, ids).await?) {
-            let newest = traces.last().map(|found| (found.state(), found.run().0));
+        for (place, traces) in traced {
+            let newest = traces.last().map(Found::state);
             let live = live_runs(traces);
+            let accepted = live.iter().map(|found| found.run().0).max();
             let is_listed = live.iter().all(|found| matches!(found, Found::Listed(_)));
             let steered = self.cancel_found(live, CANCELLED).await?;
             let result = match newest {
                 _ if steered.contains(&Steered::Pending) => Steered::Pending,
                 _ if steered.contains(&Steered::Done) => Steered::Done,
-                Some((State::Cancelled, _)) => Steered::Needless("it had been cancelled already"),
-                Some((state, _)) if state.has_ended() => Steered::TooLate(state),
-                Some(_) => Steered::TooLate(State::Succeeded),
-                None if self.sees_queues() => Steered::Unknown,
-                None => Steered::Pending,
+                Some(State::Cancelled) => Steered::Needless("it had been cancelled already"),
+                Some(state) if state.has_ended() => Steered::TooLate(state),
+                _ => Steered::TooLate(State::Succeeded),
             };
             // SQS may hold a second copy of any message, and only a listing would stop that.
             let may_have_twin = result == Steered::Done && !is_listed && !self.sees_queues();
             if result == Steered::Pending || may_have_twin {
-                ordered.push(id.clone());
+                ordered.push(ids[place].clone());
                 // Its producer's clock may be ahead of ours.
-                before = before.max(newest.map(|(_, accepted)| accepted).unwrap_or_default());
+                before = before.max(accepted.unwrap_or_default());
             }
-            if let Some((_, accepted)) = newest.filter(|_| result == Steered::Pending) {
-                in_hand.push((results.len(), accepted));
-            }
-            results.push(result);
+            in_hand.extend(accepted.filter(|_| result == Steered::Pending).map(|at| (place, at)));
+            results[place] = result;
         }
         if ordered.is_empty() {
             return Ok(results);
         }
-        self.place_order(Target::Ids(ordered), before).await?;
+        self.place_order(CancelOrder::new(Target::Ids(ordered), before)).await?;
 
-        let waits = in_hand.iter().map(async |&(place, accepted)| {
-            let id = &ids[place];
-            let has_ended =
-                self.wait_for_end(id, accepted, self.switchboard.bound() + SECOND).await?;
-            anyhow::Ok((place, if has_ended { self.show(id).await? } else { None }))
-        });
-        for (place, ended) in futures::future::try_join_all(waits.collect::<Vec<_>>()).await? {
-            results[place] = match ended.map(|detail| detail.job.state) {
-                Some(State::Cancelled) => Steered::Done,
-                Some(state) if state.has_ended() => Steered::TooLate(state),
-                _ => Steered::Pending,
-            };
+        let waits = in_hand.iter().map(|&(place, accepted)| self.await_stop(&ids[place], accepted));
+        for ((place, _), result) in
+            in_hand.iter().zip(try_join_all(waits.collect::<Vec<_>>()).await?)
+        {
+            results[*place] = result;
         }
         Ok(results)
+    }
+
+    /// What comes of an order for a job that a worker has.
+    async fn await_stop(&self, id: &str, accepted: Time) -> Result<Steered> {
+        let which = Which::Sent(accepted);
+        if !self.wait_for_end(id, which, self.switchboard.bound() + SECOND).await? {
+            return Ok(Steered::Pending);
+        }
+        Ok(match self.show(id, which).await?.map(|detail| detail.job.state) {
+            Some(State::Cancelled) => Steered::Done,
+            Some(state) if state.has_ended() => Steered::TooLate(state),
+            _ => Steered::Pending,
+        })
     }
 
     /// Cancels the jobs that match, of those that have been accepted by now.
@@ -84,7 +104,11 @@ impl Jobs {
         match filter.state {
             // Some such jobs cannot be seen, and others move while they are sought.
             None | Some(State::Waiting) => {
-                let order = self.place_order(Target::Filter(filter.clone().into()), now).await?;
+                let mut order = CancelOrder::new(Target::Filter(filter.clone().into()), now);
+                if !filter.takes(State::Running) {
+                    order.spared.extend(scene.running_jobs().map(|found| found.facts().id.into()));
+                }
+                let order = self.place_order(order).await?;
                 self.holding_back_recheck(&order, pass).await
             }
             Some(State::Running) => {
@@ -174,9 +198,9 @@ impl Jobs {
                 _ => results.push(Steered::Pending),
             }
         }
-        results.extend(self.cancel_listed(listed, reason).await?);
-        results.extend(self.cancel_in_lines(in_lines, reason).await?);
         results.extend(self.cancel_queued(queued, reason).await?);
+        results.extend(self.cancel_in_lines(in_lines, reason).await?);
+        results.extend(self.cancel_listed(listed, reason).await?);
         Ok(results)
     }
 
@@ -197,23 +221,45 @@ impl Jobs {
         listings: Vec<Kept<Listing>>,
         reason: &str,
     ) -> Result<Vec<Steered>> {
-        let marks: Vec<_> = listings
-            .iter()
-            .map(|listing| self.records.commit(vec![listing.cancellation()]))
-            .collect();
-        let marked: Vec<bool> = stream::iter(marks).buffered(AT_ONCE).try_collect().await?;
-        let ours: Vec<_> = listings
-            .iter()
-            .zip(&marked)
-            .filter(|(_, won)| **won)
-            .map(|(listing, _)| &listing.value)
-            .collect();
+        let count = listings.len();
+        let parts = pack(listings, LISTINGS_A_COMMIT, MIB, |listing| weight(&listing.job));
+        let marks: Vec<_> = parts.into_iter().map(|some| self.mark_cancelled(some)).collect();
+        let marked: Vec<_> = stream::iter(marks).buffered(8).try_collect().await?;
+        let ours: Vec<_> =
+            marked.iter().flat_map(|(ours, _)| ours).map(|listing| &listing.value).collect();
         self.end_all(ours.iter().map(|listing| &listing.job).collect(), reason).await?;
+        let config = self.setup.config();
+        if !self.sees_queues() && ours.iter().any(|listing| listing.heads_group(&config)) {
+            // Workers must first have read any order for the jobs that wait behind it.
+            tokio::time::sleep(self.switchboard.bound() / 2).await;
+        }
         self.remove_messages(&ours).await;
-        Ok(marked
-            .into_iter()
-            .map(|won| if won { Steered::Done } else { Steered::Pending })
-            .collect())
+        let results = first_done(ours.len(), count);
+        self.records
+            .write(marked.into_iter().filter_map(|(_, timer)| timer).collect::<Vec<_>>())
+            .await?;
+        Ok(results)
+    }
+
+    /// Returns the listings that this call has marked, and the write that removes their timer. If
+    /// this process dies, the timer sends the jobs to a worker, which ends them.
+    async fn mark_cancelled(
+        &self,
+        mut listings: Vec<Kept<Listing>>,
+    ) -> Result<(Vec<Kept<Listing>>, Option<Write>)> {
+        while !listings.is_empty() {
+            let jobs = listings.iter().map(|listing| listing.cancelled_job()).collect();
+            let timer = Timer::now(self.records.now(), jobs);
+            let marks = listings.iter().map(Kept::cancellation);
+            let writes = marks.chain([timer.write()]).collect();
+            let Commit::Refused(changed) = self.records.store.commit(writes).await? else {
+                return Ok((listings, Some(timer.into_parts().1)));
+            };
+            for place in changed.into_iter().rev() {
+                listings.remove(place);
+            }
+        }
+        Ok((listings, None))
     }
 
     /// Removes the messages of marked listings, where they can be reached. One that stays will not
@@ -284,9 +330,7 @@ impl Jobs {
         }
         self.end_all(taken.iter().collect(), reason).await?;
         self.records.write(timers).await?;
-        Ok((0..count)
-            .map(|place| if place < taken.len() { Steered::Done } else { Steered::Pending })
-            .collect())
+        Ok(first_done(taken.len(), count))
     }
 
     async fn cancel_queued(
@@ -326,11 +370,21 @@ impl Jobs {
     }
 }
 
-/// Of each run that has not ended, the place that is believed.
+/// The rest have moved on, and are left to a worker.
+fn first_done(done: usize, count: usize) -> Vec<Steered> {
+    (0..count).map(|place| if place < done { Steered::Done } else { Steered::Pending }).collect()
+}
+
+/// Of each run that has not ended, the places that are believed.
 pub(super) fn live_runs(mut traces: Vec<Found>) -> Vec<Found> {
     let newest = traces.last().map(Found::run);
-    traces.reverse();
-    traces.dedup_by_key(|found| found.run());
+    let believed: HashMap<_, _> =
+        traces.iter().map(|found| (found.run(), found.weight())).collect();
+    let mut seen = HashSet::new();
+    traces.retain(|found| {
+        believed[&found.run()] == found.weight()
+            && seen.insert((found.run(), found.place().to_owned()))
+    });
     // A failure in the history stands for its retry only while nothing newer is known.
     traces.retain(|found| {
         !found.state().has_ended() && (found.envelope().is_some() || Some(found.run()) == newest)

@@ -18,12 +18,29 @@ use crate::time::{SECOND, Time};
 /// The places where each id was found. In each list, the job as it is now comes last.
 pub(super) type Traces = Vec<Vec<Found>>;
 
-/// Whether no later job with this id can be waiting in a line, which takes long to search.
+/// Picks one of the jobs that have an id.
+#[derive(Debug, Clone, Copy)]
+pub enum Which {
+    Newest,
+    /// The one that was accepted at this time, or its retry from the failed-job store.
+    Sent(Time),
+}
+
+impl Which {
+    fn takes(self, found: &Found) -> bool {
+        let (accepted, run) = found.run();
+        match self {
+            Self::Newest => true,
+            Self::Sent(time) => accepted == time || accepted > time && run > 0,
+        }
+    }
+}
+
+/// Whether no other job with this id can be waiting in a line, which takes long to search.
 fn is_conclusive(traces: &[Found]) -> bool {
     traces.last().is_some_and(|found| match found {
         Found::Ended(record) => record.state != State::Failed && !record.named,
-        Found::Failed(failed) => failed.job.state.sending == 0,
-        _ => true,
+        _ => found.envelope().is_some_and(|job| job.state.sending == 0),
     })
 }
 
@@ -32,6 +49,14 @@ fn add(traces: &mut Traces, ids: &[String], found: Found) {
         traces[place].push(found);
         traces[place].sort_by_key(|found| (found.run(), found.weight()));
     }
+}
+
+/// The other jobs with the id that have failed or not ended. History has the rest.
+fn namesakes<'a>(traces: &'a [Found], current: &'a Found) -> impl Iterator<Item = &'a Found> {
+    let believed = traces.chunk_by(|a, b| a.run() == b.run()).filter_map(<[_]>::last);
+    let is_other = |found: &&Found| found.run() != current.run();
+    let is_open = |found: &&Found| found.envelope().is_some() && found.state() != State::Cancelled;
+    believed.filter(is_other).filter(is_open).rev().take(limits::NAMESAKES)
 }
 
 impl Jobs {
@@ -69,9 +94,7 @@ impl Jobs {
                 found.push(self.queued(scene, message).await?);
             }
         }
-        if ids.iter().any(|id| scene.is_running(id)) {
-            found.extend(scene.running_jobs());
-        }
+        found.extend(scene.running_jobs());
         let reads: Vec<_> = ids.iter().map(|id| self.in_store(id)).collect();
         let in_store: Vec<_> = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;
         found.extend(in_store.into_iter().flatten());
@@ -115,10 +138,14 @@ impl Jobs {
         Ok(found.into_iter().flatten().map(|in_line| Found::InLine(in_line.into())).collect())
     }
 
-    pub async fn show(&self, id: &str) -> Result<Option<JobDetail>> {
+    pub async fn show(&self, id: &str, which: Which) -> Result<Option<JobDetail>> {
         let scene = self.scene().await?;
         let mut traces = self.trace(&scene, &[id.into()]).await?.remove(0);
-        let Some(current) = traces.pop() else { return Ok(None) };
+        let Some(place) = traces.iter().rposition(|found| which.takes(found)) else {
+            return Ok(None);
+        };
+        let current = traces.remove(place);
+        let namesakes = namesakes(&traces, &current).map(|found| scene.view(found)).collect();
         let mut job = scene.view(&current);
         let mut children = Children::default();
         let history = match &current {
@@ -155,19 +182,26 @@ impl Jobs {
             Found::Ended(record) => Some((*record).into()),
             _ => None,
         });
-        Ok(Some(JobDetail { job, history, children, earlier_runs: earlier_runs.collect() }))
+        Ok(Some(JobDetail {
+            job,
+            history,
+            children,
+            earlier_runs: earlier_runs.collect(),
+            namesakes,
+        }))
     }
 
-    /// Says whether a run of the job that was accepted at `accepted` or later has ended in time.
-    pub async fn wait_for_end(&self, id: &str, accepted: Time, patience: Duration) -> Result<bool> {
+    /// Says whether the job has ended in time.
+    pub async fn wait_for_end(&self, id: &str, which: Which, patience: Duration) -> Result<bool> {
         let began = Instant::now();
         let (shortest, longest) =
             if self.sees_queues() { (SECOND / 200, SECOND / 2) } else { (SECOND / 5, 2 * SECOND) };
-        let mut window = Window { accepted_from: Some(accepted), ended_from: None };
+        let accepted_from = if let Which::Sent(time) = which { Some(time) } else { None };
+        let mut window = Window { accepted_from, ended_from: None };
         loop {
             let now = self.records.now();
             let ended = self.ended(id, window).await?;
-            if ended.iter().any(|found| found.run().0 >= accepted && found.state().has_ended()) {
+            if ended.iter().any(|found| which.takes(found) && found.state().has_ended()) {
                 return Ok(true);
             }
             window.ended_from = Some(now);

@@ -94,6 +94,15 @@ impl Found {
         }
     }
 
+    /// Tells apart two messages, or two pages of a line, that hold the same run.
+    pub fn place(&self) -> &str {
+        match self {
+            Self::Queued(message, _) => &message.delivery.message_id,
+            Self::InLine(in_line) => &in_line.page,
+            _ => "",
+        }
+    }
+
     /// A run can be in two places while it moves. The one with the higher number is believed.
     pub fn weight(&self) -> u8 {
         match self {

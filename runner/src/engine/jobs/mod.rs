@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use actions::{Action, Actions, Task};
 pub use counts::StateCounts;
+pub use find::Which;
 pub use list::{Cursor, JobPage, Listing as JobListing};
 pub use orders::TooManyOrders;
 pub use view::{EarlierRun, JobDetail, JobView};

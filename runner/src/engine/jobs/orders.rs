@@ -32,10 +32,10 @@ impl Jobs {
     }
 
     /// Returns the order's id.
-    pub(super) async fn place_order(&self, target: Target, before: Time) -> Result<String> {
+    pub(super) async fn place_order(&self, order: CancelOrder) -> Result<String> {
         ensure!(self.switchboard.read().await?.orders.count < limits::CANCEL_ORDERS, TooManyOrders);
         let id = new_id();
-        let order = put(CancelOrder::key(&id), &CancelOrder { before, target });
+        let order = put(CancelOrder::key(&id), &order);
         self.records
             .commit(vec![order, CancelOrder::announcement(), self.recheck_later(&id)])
             .await?;

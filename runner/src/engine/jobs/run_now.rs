@@ -70,7 +70,9 @@ impl Jobs {
         let hurries: Vec<_> = found.iter().map(|found| self.hurry(scene, found)).collect();
         let results: Vec<_> = stream::iter(hurries).buffered(AT_ONCE).try_collect().await?;
         let replaced = found.iter().zip(&results).filter_map(|(found, steered)| match found {
-            Found::Listed(listing) if *steered == Steered::Done && !heads_group(scene, listing) => {
+            Found::Listed(listing)
+                if *steered == Steered::Done && !listing.heads_group(&scene.config) =>
+            {
                 Some(&listing.value)
             }
             _ => None,
@@ -92,6 +94,9 @@ impl Jobs {
                     }
                     Err(Unrepaired::Invalid(why)) => Steered::Refused(why),
                 }
+            }
+            _ if found.state() == State::Failed => {
+                Steered::Refused("it has just failed, and is not stored yet; try again".into())
             }
             _ if found.state().has_ended() => Steered::TooLate(found.state()),
             Found::Running(..) => HAS_STARTED,
@@ -115,12 +120,11 @@ impl Jobs {
         }
         let mut job =
             Envelope { since: listing.job.since.min(now), not_before: None, ..listing.job.clone() };
-        if heads_group(scene, listing) {
+        if listing.heads_group(&scene.config) {
             job.not_before = Some(now);
             return self.reveal(listing, Listing { job, ..listing.value.clone() }).await;
         }
-        job.state.listed = false;
-        job.state.retry_listed = false;
+        job.leave_lists();
         job.state.first = true;
         job.state.sending = now.millis().max(job.state.sending.saturating_add(1));
         let copy = Timer::now(now, vec![job]);
@@ -227,9 +231,4 @@ impl Jobs {
         let deleted = self.queue.delete(&self.queue_named(&message.queue), vec![receipt]).await;
         deleted.into_iter().collect::<Result<()>>().map(|()| Steered::Done)
     }
-}
-
-/// Whether the job's message is hidden at the head of a FIFO group.
-fn heads_group(scene: &Scene, listing: &Listing) -> bool {
-    listing.retry.as_ref().is_some_and(|retry| scene.config.is_fifo(&retry.queue))
 }

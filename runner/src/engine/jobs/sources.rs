@@ -147,7 +147,7 @@ async fn unlisted(jobs: &Jobs, scene: &Scene, message: Peeked) -> Result<Option<
     let (place, receives) = (message.place.clone(), message.delivery.receives);
     let found = jobs.queued(scene, message).await?;
     let job = found.envelope().expect("a message holds an envelope");
-    if scene.is_running(&job.id) || job.state.listed || job.state.retry_listed {
+    if scene.is_running(job) || job.state.listed || job.state.retry_listed {
         return Ok(None);
     }
     if (receives > 0 || job.state.unsure)

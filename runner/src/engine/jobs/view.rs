@@ -1,6 +1,6 @@
 //! A job as people see it: its state, and in words why it is in that state.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use super::found::{Found, is_held};
 use crate::backend::Peeked;
 use crate::config::Config;
 use crate::engine::flow::{CANCELLED, InLine, Switches};
-use crate::engine::history::{AttemptRecord, Children, JobRecord, kept_json};
+use crate::engine::history::{AttemptRecord, Children, JobRecord, kept_json, next_types};
 use crate::engine::send::Listing;
 use crate::engine::workers::RunningJobs;
 use crate::job::{Envelope, Fault, Json, Progress, Reason, State};
@@ -52,7 +52,13 @@ pub struct JobView {
     pub run: u32,
     /// The worker that runs it.
     pub worker: Option<String>,
+    /// Deliveries whose worker never reported, as when it was killed. Each may have run in part.
+    pub lost: u32,
     pub unique: Option<String>,
+    /// Its FIFO group.
+    pub group: Option<String>,
+    /// The job types that follow it, or would have, up to 20.
+    pub chain: Vec<String>,
     pub batch: Option<String>,
     /// The job that enqueued it.
     pub parent: Option<String>,
@@ -68,6 +74,8 @@ pub struct JobDetail {
     pub children: Children,
     /// Failures that were retried, and earlier jobs that were given this id. The oldest first.
     pub earlier_runs: Vec<EarlierRun>,
+    /// Other jobs that were given this id, and have failed or not ended. The newest 20.
+    pub namesakes: Vec<JobView>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -94,6 +102,8 @@ impl From<JobRecord> for EarlierRun {
 
 impl JobView {
     pub(super) fn note_attempts(&mut self, attempts: &[AttemptRecord]) {
+        let lost = attempts.iter().filter_map(|attempt| attempt.lost).fold(0, u32::saturating_add);
+        self.lost = self.lost.max(lost);
         let Some(last) = attempts.last().filter(|_| self.state != State::Running) else { return };
         self.attempts = self.attempts.max(last.attempt);
         self.started = Some(last.started());
@@ -110,7 +120,8 @@ pub(super) struct Scene {
     pub now: Time,
     pub switches: Switches,
     pub running: Vec<RunningJobs>,
-    running_ids: HashSet<String>,
+    /// With the time when each was accepted.
+    running_ids: BTreeSet<(String, Time)>,
     unserved: BTreeSet<String>,
 }
 
@@ -123,14 +134,15 @@ impl Jobs {
             self.switchboard.read()
         )?;
         let jobs = running.iter().flat_map(|worker| &worker.jobs);
-        let running_ids = jobs.map(|running| running.job.id.clone()).collect();
+        let running_ids =
+            jobs.map(|running| (running.job.id.clone(), running.job.accepted())).collect();
         Ok(Scene { config, now, switches, running, running_ids, unserved })
     }
 }
 
 impl Scene {
-    pub fn is_running(&self, id: &str) -> bool {
-        self.running_ids.contains(id)
+    pub fn is_running(&self, job: &Envelope) -> bool {
+        self.running_ids.contains(&(job.id.clone(), job.accepted()))
     }
 
     pub fn running_jobs(&self) -> impl Iterator<Item = Found> {
@@ -175,6 +187,9 @@ impl Scene {
             queue: self.config.queue_of(facts.job).into(),
             run: found.run().1,
             worker: None,
+            lost: envelope.map_or(0, |job| job.state.lost),
+            group: envelope.and_then(|job| job.group.as_ref()).map(|group| secrets.text(group)),
+            chain: envelope.map(next_types).unwrap_or_default(),
             unique: facts.unique.map(|key| secrets.text(key)),
             batch: facts.batch.map(str::to_owned),
             parent: facts.parent.map(str::to_owned),
@@ -227,6 +242,9 @@ impl Scene {
                 "it has run, and its end is still to be recorded".into()
             }
             () if message.is_behind => "an earlier job of its FIFO group has not ended".into(),
+            () if is_held(message, self.now) && self.switches.cancellation(job).is_some() => {
+                "it has been cancelled, and a worker that has taken it is still to report".into()
+            }
             () if is_held(message, self.now) => {
                 self.pause(&job.job).unwrap_or_else(|| "a worker has taken it".into())
             }
@@ -272,6 +290,9 @@ impl Scene {
     fn in_history(&self, view: &mut JobView, record: &JobRecord) {
         view.truncated = record.truncated;
         view.schedule.clone_from(&record.schedule);
+        view.group.clone_from(&record.group);
+        view.chain.clone_from(&record.chain);
+        view.lost = record.lost;
         if record.state == State::Failed {
             view.run = view.run.saturating_add(1);
             view.error = None;

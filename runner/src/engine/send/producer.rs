@@ -33,7 +33,10 @@ enum Prepared {
         job: Box<Envelope>,
         timer: Option<Write>,
     },
-    Duplicate(String),
+    Duplicate {
+        job: Box<Envelope>,
+        holder: String,
+    },
 }
 
 /// What is left to do once some follow-ups have been handed over.
@@ -42,6 +45,8 @@ pub struct UnsentJobs {
     pub jobs: Vec<Envelope>,
     /// Removals of the timers that held jobs until they were sent, or stored in their order.
     pub spare_timers: Vec<Write>,
+    /// Those that are dropped, each with the id of the job that holds its unique key.
+    pub duplicates: Vec<(Envelope, String)>,
 }
 
 /// Rides out a short outage.
@@ -143,9 +148,14 @@ impl Producer {
     pub async fn hand_over(&self, jobs: Vec<Envelope>, unsent: &mut UnsentJobs) -> Result<()> {
         let mut ready = Vec::new();
         for prepared in self.prepare(jobs).await {
-            if let Prepared::Ready { job, timer } = prepared? {
-                ready.push(*job);
-                unsent.spare_timers.extend(timer);
+            match prepared? {
+                Prepared::Ready { job, timer } => {
+                    ready.push(*job);
+                    unsent.spare_timers.extend(timer);
+                }
+                // An earlier run of its parent has sent it.
+                Prepared::Duplicate { job, holder } if holder == job.id => {}
+                Prepared::Duplicate { job, holder } => unsent.duplicates.push((*job, holder)),
             }
         }
         if unsent.jobs.is_empty() {
@@ -181,7 +191,7 @@ impl Producer {
         let (mut ready, mut places) = (Vec::new(), Vec::new());
         for prepared in self.prepare(jobs).await {
             let accepted = prepared.map(|prepared| match prepared {
-                Prepared::Duplicate(holder) => Accepted::Duplicate(holder),
+                Prepared::Duplicate { holder, .. } => Accepted::Duplicate(holder),
                 Prepared::Ready { job, timer } => {
                     // Later jobs of its group would overtake one that is left to its timer.
                     let is_ordered = timer.is_some() && config.is_fifo(config.queue_of(&job.job));
@@ -230,7 +240,7 @@ impl Producer {
                 return Ok(Prepared::Ready { job: Box::new(job), timer: None });
             }
             Ok(match claimed.next().expect("each unique job has a claim")? {
-                Claimed::HeldBy(holder) => Prepared::Duplicate(holder),
+                Claimed::HeldBy(holder) => Prepared::Duplicate { job: Box::new(job), holder },
                 Claimed::Ours(timer) => {
                     let (mut jobs, removal) = timer.into_parts();
                     Prepared::Ready { job: Box::new(jobs.remove(0)), timer: Some(removal) }

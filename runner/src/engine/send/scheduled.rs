@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Condition, Key, Range, Write};
+use crate::config::Config;
 use crate::engine::records::{Change, IN_TRANSIT, Kept, Pager, Records, keys, put};
 use crate::job::{Envelope, Fault, json};
 use crate::time::Time;
@@ -56,6 +57,20 @@ impl Listing {
         self.job.not_before.unwrap_or(self.job.since)
     }
 
+    /// Whether the job's message is hidden at the head of a FIFO group.
+    pub fn heads_group(&self, config: &Config) -> bool {
+        self.retry.as_ref().is_some_and(|retry| config.is_fifo(&retry.queue))
+    }
+
+    /// The job as a worker must get it, to end it unrun.
+    pub fn cancelled_job(&self) -> Envelope {
+        let mut job = self.job.clone();
+        job.leave_lists();
+        job.not_before = None;
+        job.state.cancelled = true;
+        job
+    }
+
     pub fn write(&self) -> Write {
         let key = if self.retry.is_some() { keys::retrying } else { keys::scheduled };
         put(key(&self.job), self).until(self.due() + IN_TRANSIT)
@@ -69,15 +84,23 @@ impl Kept<Listing> {
     }
 
     pub fn cancellation(&self) -> Write {
-        self.change_to(&Listing { cancelled: true, ..self.value.clone() })
+        self.marking(false)
     }
 
     pub fn replacement(&self) -> Write {
-        let mut write = self.cancellation();
-        let job = Envelope { payload: json(&()), chain: Vec::new(), ..self.job.clone() };
-        let mark = Listing { cancelled: true, replaced: true, ..Listing::new(job, None) };
-        write.op = put(write.key.clone(), &mark).until(self.due() + IN_TRANSIT).op;
-        write
+        self.marking(true)
+    }
+
+    /// A mark stays until the job would have been due, so it keeps none of the job's data.
+    fn marking(&self, replaced: bool) -> Write {
+        let mut mark = Listing { cancelled: true, replaced, ..self.value.clone() };
+        mark.job.payload = json(&());
+        mark.job.chain.clear();
+        mark.job.state.previous = None;
+        mark.job.state.member.iter_mut().for_each(|member| member.input = None);
+        mark.retry.iter_mut().for_each(|retry| retry.error = None);
+        // The key of a retry's listing depends on the payload.
+        Write { key: self.write().key, ..self.change_to(&mark) }
     }
 }
 
@@ -123,8 +146,7 @@ impl Scheduled {
                 marked => return Ok(marked),
             }
         }
-        job.state.listed = false;
-        job.state.retry_listed = false;
+        job.leave_lists();
         Ok(Unlisted::MayRun)
     }
 

@@ -13,10 +13,10 @@ use tokio::sync::Notify;
 
 use crate::backend::{Key, Range, Write};
 use crate::config::Config;
-use crate::engine::history::kept_json;
+use crate::engine::history::{kept_json, next_types};
 use crate::engine::ports::Control;
 use crate::engine::records::{Records, keys, put};
-use crate::job::{Envelope, Progress, new_id};
+use crate::job::{Envelope, Progress, Step, new_id};
 use crate::limits::{self, MIB};
 use crate::time::{SECOND, Time};
 
@@ -26,7 +26,7 @@ const MOST_JOBS: usize = 4000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunningJob {
-    /// Without its chain or the result before it, and with a large payload cut.
+    /// Without the payloads of its chain or the result before it, and with a large payload cut.
     pub job: Envelope,
     pub truncated: bool,
     pub started: Time,
@@ -180,7 +180,9 @@ impl Running {
 impl Attempt {
     fn shown(&self, room: usize, config: &Config) -> RunningJob {
         let (payload, truncated) = kept_json(&self.job.payload, room, &config.secrets);
-        let mut job = Envelope { payload, chain: Vec::new(), ..(*self.job).clone() };
+        let chain =
+            next_types(&self.job).into_iter().map(|job| Step { job, payload: None }).collect();
+        let mut job = Envelope { payload, chain, ..(*self.job).clone() };
         job.state.previous = None;
         job.state.member.iter_mut().for_each(|member| member.input = None);
         RunningJob {

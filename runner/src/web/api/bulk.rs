@@ -6,12 +6,14 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Reply;
-use super::request::{Body, Listed, Name, NoFilter, header_text, only};
+use super::request::{Body, Listed, Name, NoFilter, header_text, invalid_body, only};
+use super::{Refusal, Reply};
 use crate::admin::{ActionView, Admin, Error, Page, Paging};
 use crate::engine::{Filter, Task};
 use crate::job::JobFilter;
@@ -56,6 +58,12 @@ enum Started {
     Count(Count),
 }
 
+/// The filter has a test that is empty, and so would take every job.
+#[derive(IntoResponses)]
+#[response(status = 422)]
+#[expect(dead_code, reason = "it only describes an answer")]
+struct EmptyTest(Refusal);
+
 struct Bulk(Admin, Options, Key);
 
 impl FromRequestParts<Admin> for Bulk {
@@ -69,8 +77,19 @@ impl FromRequestParts<Admin> for Bulk {
 }
 
 impl Bulk {
-    async fn start(self, task: Task) -> Result<Response, Error> {
+    async fn start<F: DeserializeOwned>(
+        self,
+        task: fn(F) -> Task,
+        body: Value,
+    ) -> Result<Response, Error> {
         let Self(admin, Options { dry_run }, Key { key }) = self;
+        let task = task(serde_path_to_error::deserialize(&body).map_err(invalid_body)?);
+        // A variable that is not set must not turn a filter into one that takes every job.
+        if body["text"] == "" || task.tests().is_empty() && body != json!({}) {
+            return Err(Error::Unfit(
+                "a test of the filter is empty; to take every job, send {}".into(),
+            ));
+        }
         let started = match dry_run {
             Some(true) => Started::Count(Count { count: admin.count(&task).await? }),
             _ => Started::Action(admin.start(task, key.as_deref()).await?.into()),
@@ -86,27 +105,27 @@ impl Bulk {
 }
 
 /// Cancels the jobs that match, of those that have been accepted by now. `{}` matches all.
-#[utoipa::path(post, path = "/api/bulk/cancel", tag = "bulk", request_body = JobFilter, params(Options, Key), responses(Started))]
-async fn cancel_jobs(request: Bulk, Body(filter): Body<JobFilter>) -> Result<Response, Error> {
-    request.start(Task::Cancel(filter)).await
+#[utoipa::path(post, path = "/api/bulk/cancel", tag = "bulk", request_body = JobFilter, params(Options, Key), responses(Started, EmptyTest))]
+async fn cancel_jobs(request: Bulk, Body(filter): Body<Value>) -> Result<Response, Error> {
+    request.start(Task::Cancel, filter).await
 }
 
 /// Runs the jobs that match now. With no `state`, it takes those that are scheduled or retrying.
-#[utoipa::path(post, path = "/api/bulk/run-now", tag = "bulk", request_body = JobFilter, params(Options, Key), responses(Started))]
-async fn run_jobs_now(request: Bulk, Body(filter): Body<JobFilter>) -> Result<Response, Error> {
-    request.start(Task::RunNow(filter)).await
+#[utoipa::path(post, path = "/api/bulk/run-now", tag = "bulk", request_body = JobFilter, params(Options, Key), responses(Started, EmptyTest))]
+async fn run_jobs_now(request: Bulk, Body(filter): Body<Value>) -> Result<Response, Error> {
+    request.start(Task::RunNow, filter).await
 }
 
 /// Sends the failed jobs that match again.
-#[utoipa::path(post, path = "/api/bulk/retry", tag = "bulk", request_body = Filter, params(Options, Key), responses(Started))]
-async fn retry_failures(request: Bulk, Body(filter): Body<Filter>) -> Result<Response, Error> {
-    request.start(Task::Retry(filter)).await
+#[utoipa::path(post, path = "/api/bulk/retry", tag = "bulk", request_body = Filter, params(Options, Key), responses(Started, EmptyTest))]
+async fn retry_failures(request: Bulk, Body(filter): Body<Value>) -> Result<Response, Error> {
+    request.start(Task::Retry, filter).await
 }
 
 /// Removes the failed jobs that match for good.
-#[utoipa::path(post, path = "/api/bulk/forget", tag = "bulk", request_body = Filter, params(Options, Key), responses(Started))]
-async fn forget_failures(request: Bulk, Body(filter): Body<Filter>) -> Result<Response, Error> {
-    request.start(Task::Forget(filter)).await
+#[utoipa::path(post, path = "/api/bulk/forget", tag = "bulk", request_body = Filter, params(Options, Key), responses(Started, EmptyTest))]
+async fn forget_failures(request: Bulk, Body(filter): Body<Value>) -> Result<Response, Error> {
+    request.start(Task::Forget, filter).await
 }
 
 /// Lists the bulk actions of the last 7 days, the newest first.

@@ -9,10 +9,10 @@ use utoipa_axum::routes;
 use super::request::{Body, Listed, Name, header_text, only};
 use super::{Refusal, Reply};
 use crate::admin::{Admin, Error, Order, Outcome, Page, Paging, SendRequest, Sent, Steering};
-use crate::engine::{JobDetail, JobView};
+use crate::engine::{JobDetail, JobView, Which};
 use crate::job::{JobFilter, parse_json};
 use crate::limits;
-use crate::time::{Period, Time};
+use crate::time::Period;
 
 pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
@@ -66,9 +66,7 @@ async fn get_job(
     RawQuery(query): RawQuery,
 ) -> Reply<JobDetail> {
     match only::<Period>(query, "wait")? {
-        Some(wait) => {
-            admin.job_when_ended(&id, Time::default(), wait.0.min(limits::LONG_POLL)).await
-        }
+        Some(wait) => admin.job_when_ended(&id, Which::Newest, wait.0.min(limits::LONG_POLL)).await,
         None => admin.job(&id).await,
     }
     .map(Json)

@@ -57,6 +57,11 @@ pub fn only<T: std::str::FromStr<Err: std::fmt::Display>>(
     pairs.read().map(|NoFilter {}| value)
 }
 
+pub fn invalid_body(error: impl std::fmt::Display) -> Error {
+    let why = format!("the body is not valid: {error}");
+    Error::Invalid(limits::shorten(&why, limits::ERROR_MESSAGE))
+}
+
 /// A JSON object, whatever its content type is said to be.
 pub struct Body<T>(pub T);
 
@@ -75,15 +80,8 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         if !bytes.trim_ascii_start().starts_with(b"{") {
             return Err(Error::Invalid("the body must be a JSON object".into()));
         }
-        let invalid = |error: &dyn std::fmt::Display| {
-            Error::Invalid(limits::shorten(
-                &format!("the body is not valid: {error}"),
-                limits::ERROR_MESSAGE,
-            ))
-        };
         let mut reader = serde_json::Deserializer::from_slice(&bytes);
-        let value =
-            serde_path_to_error::deserialize(&mut reader).map_err(|error| invalid(&error))?;
-        reader.end().map(|()| Self(value)).map_err(|error| invalid(&error))
+        let value = serde_path_to_error::deserialize(&mut reader).map_err(invalid_body)?;
+        reader.end().map(|()| Self(value)).map_err(invalid_body)
     }
 }

@@ -108,6 +108,7 @@ async fn resume_schedule(State(admin): State<Admin>, Name(name): Name) -> Reply<
 #[utoipa::path(post, path = "/api/schedules/{name}/run", tag = "controls", params(("name" = String, Path)),
     responses(
         (status = 202, description = "The job is sent.", body = Sent),
+        (status = 409, description = "The last firing is unfinished.", body = Refusal),
         (status = 422, description = "The payload does not fit the handler's schema.", body = Refusal),
     ))]
 async fn run_schedule(

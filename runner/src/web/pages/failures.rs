@@ -29,6 +29,7 @@ fn form(filter: &Filter, counts: &Counts) -> Markup {
                     @if let Some(job) = filter.job.as_ref().filter(|job| !counts.contains_key(*job)) { option value=(job) selected { (job) " (0)" } }
                 }
             }
+            @for test in &filter.fields { (kept_test("where", "where", Some(&test.clone().into()))) }
             (kept_test("batch", "batch", filter.batch.as_ref()))
             (kept_test("cause", "cause", filter.cause.as_ref()))
             (kept_time("since", filter.since)) (kept_time("until", filter.until))

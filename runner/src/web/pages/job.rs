@@ -109,13 +109,20 @@ fn summary(job: &JobView, now: Time) -> Markup {
     }
 }
 
-fn facts(JobDetail { job, children, .. }: &JobDetail) -> Markup {
+fn facts(JobDetail { job, children, namesakes, .. }: &JobDetail) -> Markup {
     html! {
         dl.card {
             dt { "Id" } dd { code { (job.id) } }
             dt { "Queue" } dd { (job.queue) }
             @if let Some(worker) = &job.worker { dt { "Worker" } dd { a href={ "/workers#" (encoded(worker)) } { code { (worker) } } } }
             @if let Some(key) = &job.unique { dt { "Unique key" } dd { (key) } }
+            @if let Some(group) = &job.group { dt { "FIFO group" } dd { (group) } }
+            @if !job.chain.is_empty() { dt { "Next in its chain" } dd { (job.chain.join(", ")) } }
+            @if job.lost > 0 { dt { "Lost runs" } dd { (job.lost) " whose worker never reported. Each may have run in part." } }
+            @if !namesakes.is_empty() {
+                dt { "Others with this id" }
+                dd { @for other in namesakes { a href={ "/jobs?text=" (encoded(&other.id)) } { (other.job) } " " (state_tag(other.state)) br; } }
+            }
             @if let Some(name) = &job.schedule { dt { "Schedule" } dd { a href="/scheduled" { (name) } } }
             @if let Some(batch) = &job.batch { dt { "Batch" } dd { a href={ "/batch?name=" (encoded(batch)) } { (batch) } } }
             @if let Some(parent) = &job.parent { dt { "Enqueued by" } dd { (job_link(parent)) } }

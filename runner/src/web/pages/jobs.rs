@@ -178,7 +178,9 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
         } @else if jobs.items.is_empty() && paging.cursor.is_some() {
             (empty("No more", html! { "That was the end of the list." }))
         } @else if jobs.items.is_empty() && is_search {
-            (empty("Nothing matches", html! { "All that is kept has been searched. A job that has ended is kept for as long as " code { "history" } " says." }))
+            (empty("Nothing matches", html! { "All that is kept has been searched. A job that has ended is kept for as long as " code { "history" } " says."
+                @if let Some(test) = filter.fields.first() { " " a href={ "/jobs?text=" (encoded(&String::from(test.clone()))) } { "Search for it as text" } "." }
+            }))
         } @else if jobs.items.is_empty() {
             @let state = filter.state.map(|state| format!("{state} ")).unwrap_or_default();
             (empty(&format!("No {state}jobs"), html! { @if filter.state.is_none() { "Send one with " code { "jobwick send JOB" } "." } }))

@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub use find::Window;
-pub use record::{Children, JobRecord, kept_json, rank};
+pub use record::{Children, JobRecord, kept_json, next_types, rank};
 pub use scan::Scan;
 
 use crate::backend::{Key, Write};

@@ -42,6 +42,12 @@ pub struct JobRecord {
     /// Its producer chose its id, so a later job may have it too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub named: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chain: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unique: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,6 +75,11 @@ impl Children {
     }
 }
 
+/// The first job types of the rest of its chain.
+pub fn next_types(job: &Envelope) -> Vec<String> {
+    job.chain.iter().take(limits::CHAIN_SHOWN).map(|next| next.job.clone()).collect()
+}
+
 /// Sorts as jobs were accepted, and those that were accepted together as they last changed.
 pub fn rank(accepted: Time, changed: Time, id: &str) -> String {
     format!("{} {} {id}", accepted.sortable(), changed.sortable())
@@ -91,6 +102,9 @@ impl JobRecord {
             attempts: Vec::new(),
             run: job.state.run,
             named: job.state.sending != 0,
+            lost: job.state.lost,
+            group: job.group.as_ref().map(|group| secrets.text(group)),
+            chain: next_types(job),
             unique: job.unique.as_ref().map(|key| secrets.text(key)),
             batch: job.state.member.as_ref().map(|member| member.batch.clone()),
             parent: job.state.parent.clone(),
