@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Breaks a copy of the engine in seven ways. The simulation's checker must notice each."""
+"""Breaks a copy of the engine in nine ways. The simulation's checker must notice each."""
 
 import os
 import re
@@ -59,6 +59,20 @@ MUTANTS = [
         "let horizon = pace.plan_ahead.max(",
         "let spacing = spacing / 4; let horizon = pace.plan_ahead.max(",
         "joined|was delivered",
+    ),
+    (
+        "let a cancelled attempt go on",
+        "delivery/watch.rs",
+        "switches.orders.cancel(job, true)",
+        "switches.orders.cancel(job, true) && job.id.is_empty()",
+        "outlived",
+    ),
+    (
+        "record a cancellation as a success",
+        "endings.rs",
+        "self.record_of(&self.setup.config(), job, State::Cancelled)",
+        "self.record_of(&self.setup.config(), job, State::Succeeded)",
+        "the record of",
     ),
 ]
 

@@ -16,11 +16,13 @@ const JOBS: &str = "[jobs.drill]\nplugin = \"@drill\"\nbackoff = '10m'\n[jobs.he
 async fn a_job_is_found_in_every_state_and_says_why_it_waits(backend: Backend) {
     let world = World::new(backend, JOBS).await;
     world.admin().pause(&Pausable::Job("held".into())).await.unwrap();
+    world.clock.stop();
     world.send(world.job("slow", json!({}))).await;
     world.drain().await;
     let cases = [
         ("drill", "ok", None, State::Succeeded, ""),
         ("drill", "permanent", None, State::Failed, ""),
+        ("drill", "snooze", None, State::Scheduled, "snoozed"),
         ("drill", "fail", None, State::Retrying, "attempt 1 failed"),
         ("drill", "ok", Some(MINUTE * 10), State::Scheduled, "delay"),
         ("drill", "ok", Some(5 * DAY), State::Scheduled, "delay"),
@@ -39,7 +41,7 @@ async fn a_job_is_found_in_every_state_and_says_why_it_waits(backend: Backend) {
         }
         ids.push(world.send(job).await);
     }
-    world.steer(Order::Cancel, &ids[5]).await;
+    world.steer(Order::Cancel, &ids[6]).await;
     world.drain().await;
 
     for (n, (id, (.., state, reason))) in ids.iter().zip(cases).enumerate() {
@@ -59,7 +61,7 @@ async fn a_job_is_found_in_every_state_and_says_why_it_waits(backend: Backend) {
         }
     }
     let counts = world.admin().overview().await.unwrap().states;
-    assert_eq!([counts.scheduled, counts.retrying, counts.waiting], [2, 1, 2]);
+    assert_eq!([counts.scheduled, counts.retrying, counts.waiting], [3, 1, 2]);
 }
 
 async fn pages_show_each_job_once(backend: Backend) {

@@ -103,6 +103,11 @@ impl From<FieldTest> for String {
 }
 
 impl FieldTest {
+    fn narrow(&self, sieve: Sieve) -> Sieve {
+        let last_name = self.field.rsplit('.').next().unwrap_or_default();
+        sieve.with_field(last_name, &self.value)
+    }
+
     pub fn holds(&self, payload: &RawValue) -> bool {
         let paths = [Some(&*self.field), self.field.strip_prefix("payload.")];
         paths.into_iter().flatten().any(|path| has_field(payload, path, &self.value))
@@ -203,7 +208,7 @@ impl JobFilter {
 
     /// For a payload alone.
     pub fn payload_sieve(&self) -> Sieve {
-        self.fields.iter().fold(Sieve::default(), |sieve, test| sieve.with_value(&test.value))
+        self.fields.iter().fold(Sieve::default(), |sieve, test| test.narrow(sieve))
     }
 
     /// For what is kept of a job beside its payload.

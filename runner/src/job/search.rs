@@ -3,8 +3,12 @@
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
+use super::letters;
+
 /// An ASCII character that is written as an escape, which few encoders do.
 const ESCAPED_ASCII: &str = r"\\u00[2-7]";
+/// What may stand between the letters of a field's name.
+const SPACING: &str = r#"(?:[^a-z0-9"\\]|\\[tnrf]|\\u[0-9a-f]{4})*"#;
 
 /// Whether `text`, which may be JSON, holds `wanted`.
 pub fn mentions(text: &str, wanted: &str) -> bool {
@@ -39,6 +43,11 @@ impl Sieve {
         self.with(&quoted.collect::<Vec<_>>().join("|"))
     }
 
+    /// Only JSON that has this piece, to the letter.
+    pub fn with_piece(self, piece: &str) -> Self {
+        self.with(&regex::escape(piece))
+    }
+
     /// Only JSON that [`mentions`] `text`.
     pub fn with_text(self, text: &str) -> Self {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric());
@@ -48,15 +57,20 @@ impl Sieve {
         }
     }
 
-    /// Only JSON in which some field or item has this value, as a string or bare.
-    pub fn with_value(self, value: &str) -> Self {
+    /// Only JSON in which the field `name` has this value, as a string or bare, or in a list.
+    pub fn with_field(self, name: &str, value: &str) -> Self {
         if !value.chars().all(|c| c.is_ascii_alphanumeric() || " -_.@".contains(c)) {
             return self.with_text(value);
         }
-        self.with(&format!(
-            r#"(?-u:[:,\[]\s*"?{}"?\s*[,}}\]])|{ESCAPED_ASCII}"#,
-            regex::escape(value)
-        ))
+        let value = format!(r#"\s*"?{}"?\s*[,}}\]]"#, regex::escape(value));
+        // The value alone is quicker to look for, but every envelope has a 1 somewhere.
+        let sieve = self.with(&format!(r"(?-u:[:,\[]{value})|{ESCAPED_ASCII}"));
+        let name = letters(name);
+        if !name.chars().all(|c| c.is_ascii_alphanumeric()) {
+            return sieve;
+        }
+        let name: String = name.chars().map(|letter| format!("{letter}{SPACING}")).collect();
+        sieve.with(&format!(r#"(?-u:(?i:{name})"\s*:(?:\s*\[|{value}))|{ESCAPED_ASCII}"#))
     }
 
     /// A pattern that is too large to compile only leaves the sieve coarser.
@@ -89,9 +103,9 @@ mod tests {
         #[test]
         fn a_value_is_found_and_passes_its_sieve_however_it_is_escaped(value in r#"[a-cA-C0-2üÜ語😀 ./"\\@-]{0,8}"#) {
             for written in [Value::from(&*value).to_string(), escaped(&value, false), escaped(&value, true)] {
-                let payload = format!(r#"{{"name": {written} }}"#);
-                prop_assert_eq!(field_text(&parse_json(&payload).unwrap(), "name"), Some(value.clone()));
-                prop_assert!(Sieve::default().with_value(&value).passes(payload.as_bytes()), "{}", payload);
+                let payload = format!(r#"{{"First\tName": {written} }}"#);
+                prop_assert_eq!(field_text(&parse_json(&payload).unwrap(), "first_name"), Some(value.clone()));
+                prop_assert!(Sieve::default().with_field("first_name", &value).passes(payload.as_bytes()), "{}", payload);
                 let typed = value.to_uppercase();
                 prop_assert!(mentions(&payload, &typed));
                 prop_assert!(Sieve::default().with_text(&typed).passes(payload.as_bytes()), "{}", payload);

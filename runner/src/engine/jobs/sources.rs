@@ -63,7 +63,17 @@ impl Jobs {
         };
         places.extend(Scheduled::partitions().filter(may_match).map(Place::Listings));
         let (sieve, filter) = (filter.sieve(), Arc::new(filter.clone()));
-        let source = |place| Source { place, filter: filter.clone(), sieve: sieve.clone() };
+        let source = |place| {
+            let sieve = match &place {
+                Place::Listings(partition) => {
+                    let is_for_snoozes =
+                        partition != keys::SCHEDULED && !filter.takes(State::Retrying);
+                    Listing::narrow(sieve.clone(), is_for_snoozes)
+                }
+                _ => sieve.clone(),
+            };
+            Source { place, filter: filter.clone(), sieve }
+        };
         places.into_iter().map(source).collect()
     }
 }

@@ -107,7 +107,8 @@ impl Records {
                 }
             }
             // A stretch that has been shown in part keeps its bounds, or some items would be missed.
-            let is_full = passed > size || seen >= MOST_SEEN || bytes >= MOST_BYTES;
+            let is_full =
+                passed > size || seen >= (10 * size).min(MOST_SEEN) || bytes >= MOST_BYTES;
             if is_full && mark.shown.is_none() || seen >= 2 * MOST_SEEN || bytes >= 2 * MOST_BYTES {
                 return Ok(Stretch::new(items, mark, range.before));
             }

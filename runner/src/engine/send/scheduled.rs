@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{Condition, Key, Range, Write};
 use crate::config::Config;
 use crate::engine::records::{Change, IN_TRANSIT, Kept, Pager, Records, keys, put};
-use crate::job::{Envelope, Fault, json};
+use crate::job::{Envelope, Fault, Sieve, json};
 use crate::time::Time;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -51,6 +51,12 @@ pub enum Unlisted {
 impl Listing {
     pub fn new(job: Envelope, retry: Option<Retry>) -> Self {
         Self { job, cancelled: false, replaced: false, whole: true, retry }
+    }
+
+    /// Spares the parsing of listings that are marked, and if `only_snoozes` of retries too.
+    pub fn narrow(sieve: Sieve, only_snoozes: bool) -> Sieve {
+        let unmarked = sieve.with_piece(r#""cancelled":false"#);
+        if only_snoozes { unmarked.with_piece(r#""retry":{"error":null"#) } else { unmarked }
     }
 
     pub fn due(&self) -> Time {
