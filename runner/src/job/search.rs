@@ -115,8 +115,9 @@ mod tests {
 
     #[test]
     fn a_sieve_holds_back_what_cannot_match() {
-        let sieve = Sieve::default().with_value("1042");
+        let sieve = Sieve::default().with_field("order", "1042");
         assert!(sieve.passes(br#"{"order":1042}"#) && !sieve.passes(br#"{"order":10420}"#));
+        assert!(!sieve.passes(br#"{"order":1,"total":1042}"#));
         assert!(!Sieve::default().with_text("Müller").passes(br#"{"name":"M\u00f6bius"}"#));
     }
 }

@@ -70,7 +70,8 @@ function isInUse(content) {
 }
 
 document.addEventListener("input", (event) => {
-  if (event.target instanceof Element) event.target.closest("#content")?.toggleAttribute("data-changed", true);
+  if (!(event.target instanceof Element)) return;
+  event.target.closest("#content")?.toggleAttribute("data-changed", true);
 });
 
 /** @returns {Promise<HTMLElement | null>} */
