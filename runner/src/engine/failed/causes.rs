@@ -12,7 +12,7 @@ use crate::limits;
 use crate::time::Time;
 
 /// Of the alternatives that start at one place, the first wins. What a named group takes is kept.
-const PARTS: [&str; 10] = [
+const PARTS: [&str; 11] = [
     r"(?<origin>https?://[^/\s]+)(?:/\S*[^\s:,;)])?",
     // A status, and a place in the handler's source.
     r"(?<status>(?i:answered|http(?:/[\d.]+)?(?: error)?|status(?:[ _]?code)?|code|returned)\W{1,3}[1-5]\d\d\b)",
@@ -20,6 +20,7 @@ const PARTS: [&str; 10] = [
     // The name of a field that is missing or wrong.
     r#"(?<field>(?i:field|property|keyerror:|attribute|column|reading|token) ['"`][^'"`\s\d]{1,60}['"`])"#,
     // In a JSON answer: a field that names the error, whose own particulars go, and any other key.
+    r#"(?<code>['"](?i:status|(?:status_?|error_?)?code)['"]\s*:\s*\d+)"#,
     r#"(?<label>['"](?i:error|errors|code|error_?code|type|message|msg|reason|status|title|detail)['"]\s*:\s*)(?:"(?<said>[^"]*)"|'(?<said2>[^']*)')"#,
     r#"(?<key>['"][A-Za-z_-]+['"]\s*:)(?<opens>\s*['"\[{\d-]|\s*(?:true|false|null))"#,
     r"(?:\d+(?:ms|[dhms]) )+\d+(?:ms|[dhms])",
@@ -48,8 +49,9 @@ fn replacement(found: &Captures) -> String {
     if let Some(said) = found.name("said").or(found.name("said2")) {
         return format!("{}\"{}\"", &found["label"], pattern_of(said.as_str()));
     }
-    let kept =
-        ["origin", "status", "phrase", "field", "key"].iter().find_map(|name| found.name(name));
+    let kept = ["origin", "status", "phrase", "field", "code", "key"]
+        .iter()
+        .find_map(|name| found.name(name));
     kept.map_or("…", |kept| kept.as_str()).into()
 }
 
