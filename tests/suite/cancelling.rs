@@ -195,7 +195,9 @@ async fn a_cancellation_of_delayed_jobs_that_is_cut_off_is_finished_by_a_worker(
         tokio::select! { _ = admin.perform(task.clone(), &outcomes) => {}, () = death => {} }
         admin.perform(task, &outcomes).await.unwrap();
         world.pass(5 * MINUTE, 5).await;
-        assert_eq!((world.tally("b").await, world.site.hits("/then")), ([30, 0, 0, 30, 0], 1));
+        assert_eq!(world.tally("b").await, [30, 0, 0, 30, 0]);
+        // A death just after the batch's last job was sent repeats that job.
+        assert!((1..=2).contains(&world.site.hits("/then")));
     }
 }
 
