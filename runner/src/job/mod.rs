@@ -52,7 +52,7 @@ pub fn empty_payload() -> Json {
 
 /// A new id. Ids sort by the time that they were made.
 pub fn new_id() -> String {
-    uuid::Uuid::now_v7().simple().to_string()
+    crate::random::uuid().simple().to_string()
 }
 
 /// When an id that starts with a [`new_id`] was made.
