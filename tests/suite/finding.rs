@@ -161,3 +161,21 @@ async fn a_field_is_found_in_any_item_of_a_list_and_among_failures() {
         assert_eq!(failures.unwrap(), u64::from(expected == Some(&failing)));
     }
 }
+
+#[tokio::test]
+async fn each_job_that_fails_under_one_id_is_stored_and_found() {
+    let world = World::embedded(JOBS).await;
+    world.clock.stop();
+    for n in [1, 1, 2, 1] {
+        let request = SendRequest::new("drill", json(&json!({ "do": "permanent", "n": n })));
+        let (admin, sent) = (world.admin(), world.now());
+        admin.send(SendRequest { id: Some("x".into()), ..request }, None).await.unwrap();
+        world.pass(SECOND, 1).await;
+        let ours = admin.job_when_ended("x", Which::Sent(sent), SECOND).await.unwrap();
+        assert_eq!(
+            (ours.job.state, world.failure("x").await.job.accepted()),
+            (State::Failed, sent)
+        );
+    }
+    assert_eq!(world.failures().await.len(), 4);
+}

@@ -73,6 +73,8 @@ pub struct Ledger {
     pub store_faults: u32,
     /// When an operator first began to cancel each job.
     pub cancels: BTreeMap<String, Time>,
+    /// The jobs that had ended by then, as the operator was told. A death may still repeat them.
+    pub too_late: BTreeSet<String>,
     /// The jobs that an operator has told to run now.
     pub hurried: BTreeSet<String>,
     /// The settings of the mixed types, from each time on.

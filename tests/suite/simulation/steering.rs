@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jobwick::engine::{Engine, Failed, LiveOutcomes, Task, Which};
+use jobwick::engine::{Engine, Failed, LiveOutcomes, Steered, Task, Which};
 use jobwick::job::{Envelope, JobFilter, State};
 use jobwick::time::{MINUTE, SECOND};
 use rand::RngExt;
@@ -61,7 +61,9 @@ pub async fn produce(universe: &Arc<Universe>, size: u32) {
         match choice {
             0 | 1 => {
                 note_cancel(&id[0]);
-                operator.jobs.cancel(id).await.unwrap();
+                if let [Steered::TooLate(_)] = operator.jobs.cancel(id).await.unwrap()[..] {
+                    universe.state.lock().ledger.too_late.insert(id[0].clone());
+                }
             }
             2 => {
                 let field = format!("\"tenant\":{DOOMED}");
@@ -83,7 +85,7 @@ pub async fn produce(universe: &Arc<Universe>, size: u32) {
 
 /// Past the bound, no attempt of a cancelled job starts, and none goes on.
 pub fn cancellations_bite(ledger: &Ledger) -> Result<()> {
-    for run in &ledger.runs {
+    for run in ledger.runs.iter().filter(|run| !ledger.too_late.contains(&run.id)) {
         let Some(cancelled) = ledger.cancels.get(&run.id) else { continue };
         let last_seen = run.ended.map_or(run.began, |(ended, _)| ended);
         ensure!(

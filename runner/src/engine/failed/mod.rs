@@ -87,8 +87,14 @@ impl FailedJobs {
 
     /// The job's latest failure.
     pub async fn find(&self, id: &str) -> Result<Option<Kept<Failed>>> {
+        let failures = self.with_id(id).await?.into_iter();
+        Ok(failures.max_by_key(|failed| (failed.job.accepted(), failed.job.state.run)))
+    }
+
+    /// Several jobs may have been given one id.
+    pub async fn with_id(&self, id: &str) -> Result<Vec<Kept<Failed>>> {
         let prefix = format!("{} ", limits::shorten(id, limits::KEY));
-        Ok(self.records.scan(keys::FAILED, Range::prefix(&prefix)).page().await?.pop())
+        self.records.scan(keys::FAILED, Range::prefix(&prefix)).all().await
     }
 
     /// By subject.

@@ -118,8 +118,8 @@ impl Jobs {
 
     async fn ended(&self, id: &str, window: Window) -> Result<Vec<Found>> {
         let (failed, records) =
-            tokio::try_join!(self.failed.find(id), self.history.find(id, window))?;
-        let failed = failed.map(|failed| Found::Failed(failed.into()));
+            tokio::try_join!(self.failed.with_id(id), self.history.find(id, window))?;
+        let failed = failed.into_iter().map(|failed| Found::Failed(failed.into()));
         Ok(records.into_iter().map(|record| Found::Ended(record.into())).chain(failed).collect())
     }
 

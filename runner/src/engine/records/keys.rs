@@ -201,7 +201,12 @@ pub const THROTTLES: &str = "alerts";
 pub const ALERT_HISTORY: &str = "alert-history";
 
 pub fn failed(job: &Envelope) -> Key {
-    Key::new(FAILED, format!("{} {}", job.id, job.run_key()))
+    let run = format!("{} {}", job.id, job.run_key());
+    match job.state.sending {
+        0 => Key::new(FAILED, run),
+        // Its producer may give the id, and even the payload, to another job.
+        sending => Key::new(FAILED, format!("{run} {sending}")),
+    }
 }
 
 pub fn failure_counts() -> Key {
