@@ -125,7 +125,7 @@ impl Envelope {
         if envelope.id.is_empty() {
             envelope.id = message_id.into();
         } else if envelope.since == Time::default() {
-            envelope.state.sending = sent.millis();
+            envelope.state.sending = -sent.millis();
         }
         if envelope.since == Time::default() {
             envelope.since = sent;

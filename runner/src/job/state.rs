@@ -35,6 +35,7 @@ pub struct RunnerState {
     /// Tells this message from others that have the job's id: the one that `run-now` has replaced,
     /// or another job to which a producer gave the id.
     #[serde(skip_serializing_if = "is_default")]
+    /// It is negative for a message of another producer, which may have sent one job twice.
     pub sending: i64,
     /// When the job was accepted, if that was before it was due.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -203,7 +203,8 @@ pub const ALERT_HISTORY: &str = "alert-history";
 pub fn failed(job: &Envelope) -> Key {
     let run = format!("{} {}", job.id, job.run_key());
     match job.state.sending {
-        0 => Key::new(FAILED, run),
+        // With one id and one payload, these are twins.
+        ..=0 => Key::new(FAILED, run),
         // Its producer may give the id, and even the payload, to another job.
         sending => Key::new(FAILED, format!("{run} {sending}")),
     }
