@@ -91,14 +91,13 @@ impl Jobs {
         })
     }
 
-    /// Cancels the jobs that match, of those that have been accepted by now.
-    pub async fn cancel_matching(
+    /// Cancels the jobs that match.
+    pub(super) async fn cancel_matching(
         &self,
-        mut filter: JobFilter,
+        filter: JobFilter,
         outcomes: &LiveOutcomes,
     ) -> Result<()> {
         let now = self.records.now();
-        filter.until = Some(filter.until.map_or(now, |until| until.min(now)));
         let scene = self.scene().await?;
         let pass = self.cancel_each(&scene, &filter, |_| true, outcomes);
         match filter.state {
@@ -355,10 +354,7 @@ impl Jobs {
         for (queue, receipts) in by_queue {
             self.queue.delete(&queue, receipts).await.into_iter().collect::<Result<()>>()?;
         }
-        Ok(taken
-            .iter()
-            .map(|receipt| if receipt.is_some() { Steered::Done } else { Steered::Pending })
-            .collect())
+        Ok(first_done(taken.iter().flatten().count(), taken.len()))
     }
 
     /// What to call a queue that a message was seen on, which may have left the config.

@@ -35,9 +35,12 @@ impl Jobs {
     }
 
     /// With no state in the filter, it takes the jobs that are scheduled or retrying.
-    pub async fn run_matching(&self, mut filter: JobFilter, outcomes: &LiveOutcomes) -> Result<()> {
+    pub(super) async fn run_matching(
+        &self,
+        filter: JobFilter,
+        outcomes: &LiveOutcomes,
+    ) -> Result<()> {
         let scene = self.scene().await?;
-        filter.until = Some(filter.until.map_or(scene.now, |until| until.min(scene.now)));
         let states =
             filter.state.map_or(vec![State::Scheduled, State::Retrying], |state| vec![state]);
         for state in states {
