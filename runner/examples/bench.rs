@@ -66,7 +66,7 @@ async fn sandbox(
         format!("[jobs.{job}]\nplugin = {}", json!(std::path::absolute(plugin)?)),
     )?;
     let project = Project::read(&config, Secrets::Needed, Default::default()).await?;
-    let engine = project.engine(project.load_plugins(&Runtime::pooled(50)?).await?)?;
+    let engine = project.engine(project.load_plugins(&Runtime::pooled(50)?).await?).await?;
     Ok(async move |payload: &Value| {
         let (_kept, job) = (&folder, project.config.jobs[job].clone());
         let envelope =

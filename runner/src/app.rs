@@ -1,27 +1,21 @@
 //! The one place that reads the config and wires the parts together.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 
-use crate::backend::aws::{Aws, DynamoDb, Sqs, secrets};
-use crate::backend::sqlite::Sqlite;
-use crate::backend::{Queue, Store};
+pub use crate::config::Secrets;
+
+use crate::backend::aws::{Aws, Sqs};
+use crate::backend::remote::{Server, ServerClock};
+use crate::backend::{self, Parts};
 use crate::channels::Senders;
-use crate::config::{BackendKind, Config, JobType, Reference, Source};
+use crate::config::{Config, JobType, Source};
 use crate::engine::{Engine, Refused, Setup};
 use crate::sandbox::{Entry, Plugin, Runtime, Wasm};
-use crate::time::{Clock, SystemClock};
-
-/// Whether a command needs the values of the config's references.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Secrets {
-    Needed,
-    /// A producer or an operator need not hold the jobs' secrets. It reads what its environment has.
-    Optional,
-}
+use crate::time::Clock;
 
 /// A config, as written and as understood.
 #[derive(Clone)]
@@ -31,38 +25,10 @@ pub struct Project {
     pub aws: Aws,
 }
 
-/// The value of each reference that can be had. An error comes with its reference.
-async fn look_up(
-    aws: &Aws,
-    references: Vec<Reference>,
-    secrets: Secrets,
-) -> Result<BTreeMap<Reference, String>, (Reference, anyhow::Error)> {
-    let mut values = BTreeMap::new();
-    for reference in &references {
-        let (Reference::Secret(name) | Reference::Public(name)) = reference else { continue };
-        match std::env::var(name) {
-            Ok(value) => drop(values.insert(reference.clone(), value)),
-            Err(_) if secrets == Secrets::Optional => {}
-            Err(_) => {
-                return Err((reference.clone(), anyhow!("set the environment variable {name}")));
-            }
-        }
-    }
-    if secrets == Secrets::Needed {
-        values.extend(Box::pin(secrets::fetch(aws, &references)).await?);
-    }
-    Ok(values)
-}
-
 impl Project {
     pub async fn read(path: &Path, secrets: Secrets, aws: Aws) -> Result<Self> {
         let source = Source::read(path)?;
-        let offsets = source.references()?;
-        let values = look_up(&aws, offsets.keys().cloned().collect(), secrets).await;
-        let values = values.map_err(|(reference, error)| {
-            source.error_at(offsets[&reference], &format!("{reference} has no value: {error:#}"))
-        })?;
-        let project = Self { config: Arc::new(source.parse(&values)?), source, aws };
+        let project = Self { config: Arc::new(source.resolve(secrets, &aws).await?), source, aws };
         if secrets == Secrets::Needed {
             project.check_database_files()?;
         }
@@ -145,44 +111,21 @@ impl Project {
     }
 
     pub fn sqs(&self, clock: Arc<dyn Clock>) -> Result<Sqs> {
-        let (topology, backend) = (self.config.topology(), &self.config.backend);
-        let at = |message: &str| self.source.error(&["backend", "name"], message);
-        ensure!(
-            backend.kind == BackendKind::Aws,
-            at("this command is for the aws backend; add [backend] with kind = \"aws\" and a name")
-        );
-        let unnamed = topology
-            .all()
-            .map(|spec| spec.remote.clone())
-            .chain([backend.table()])
-            .find(|name| name.contains("${"));
-        ensure!(
-            unnamed.is_none(),
-            at(&format!(
-                "{} has no value; set the environment variable",
-                unnamed.unwrap_or_default()
-            ))
-        );
-        Ok(Sqs::new(self.aws.clone(), topology, clock))
+        backend::sqs(&self.source, &self.config, &self.aws, clock)
     }
 
-    pub fn backend(&self, clock: Arc<dyn Clock>) -> Result<(Arc<dyn Queue>, Arc<dyn Store>)> {
-        if self.config.backend.kind == BackendKind::Aws {
-            let store = DynamoDb::new(self.aws.clone(), self.config.backend.table(), clock.clone());
-            return Ok((Arc::new(self.sqs(clock)?), Arc::new(store)));
-        }
-        let sqlite = Arc::new(Sqlite::open(
-            &self.config.state_folder().join("jobwick.db"),
-            self.config.topology(),
-            clock,
-        )?);
-        Ok((sqlite.clone(), sqlite))
+    /// For a `postgres` or a `redis` backend.
+    pub fn server(&self) -> Result<Arc<dyn Server>> {
+        backend::server(&self.source, &self.config, ServerClock::new(None))
+    }
+
+    pub async fn backend(&self, test_clock: Option<Arc<dyn Clock>>) -> Result<Parts> {
+        backend::open(&self.source, &self.config, &self.aws, test_clock).await
     }
 
     /// An engine that runs the job types in `entries`. With none, it can still send and inspect.
-    pub fn engine(&self, entries: HashMap<String, Entry>) -> Result<Arc<Engine>> {
-        let clock = Arc::new(SystemClock);
-        let (queue, store) = self.backend(clock.clone())?;
+    pub async fn engine(&self, entries: HashMap<String, Entry>) -> Result<Arc<Engine>> {
+        let Parts { queue, store, clock } = self.backend(None).await?;
         Ok(Engine::new(self.setup(entries, clock.clone()), queue, store, clock))
     }
 }

@@ -1,11 +1,18 @@
-//! Jobwick runs background jobs as WebAssembly plugins, on SQS or an embedded queue.
+//! Jobwick runs background jobs as WebAssembly plugins, on SQS, PostgreSQL, Redis or an embedded
+//! queue.
 //!
-//! A Rust program enqueues through [`Client`]. The other modules are public for the binary, the
-//! tests and the benchmarks, and may change in any release.
+//! A Rust program enqueues through [`Client`], or through the lighter crate `jobwick-client`. The
+//! other modules are public for the binary, the tests and the benchmarks, and may change in any
+//! release.
 
 mod client;
 
-pub use client::{Client, Job};
+pub use client::Client;
+pub use jobwick_client::Job;
+#[doc(hidden)]
+pub use jobwick_core::{backend, config, engine, job, limits, random, redact, routes, time};
+
+use jobwick_core::{batcher, files, net, resources, tls};
 
 #[doc(hidden)]
 pub mod admin;
@@ -13,46 +20,24 @@ pub mod admin;
 pub mod app;
 mod author;
 #[doc(hidden)]
-pub mod backend;
-mod batcher;
-#[doc(hidden)]
 pub mod bundle;
 #[doc(hidden)]
 pub mod channels;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod config;
-#[doc(hidden)]
-pub mod engine;
-mod files;
-#[doc(hidden)]
 pub mod input;
 #[doc(hidden)]
-pub mod job;
-#[doc(hidden)]
 pub mod lambda;
-#[doc(hidden)]
-pub mod limits;
 mod logging;
 #[doc(hidden)]
 pub mod outbound;
-#[doc(hidden)]
-pub mod random;
-#[doc(hidden)]
-pub mod redact;
-mod resources;
-#[doc(hidden)]
-pub mod routes;
 #[doc(hidden)]
 pub mod sandbox;
 mod sdk;
 mod table;
 mod telemetry;
 mod terminal;
-#[doc(hidden)]
-pub mod time;
-mod tls;
 mod web;
 #[doc(hidden)]
 pub mod worker;

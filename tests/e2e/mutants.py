@@ -88,7 +88,7 @@ class Mutants(unittest.TestCase):
         }
         for name, file, right, wrong, complaint in MUTANTS:
             with self.subTest(name):
-                path = copy / "runner/src/engine" / file
+                path = copy / "core/src/engine" / file
                 source = path.read_text()
                 self.assertIn(right, source)
                 path.write_text(source.replace(right, wrong))

@@ -4,7 +4,7 @@ use hmac::{Hmac, KeyInit, Mac};
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     many_failures_make_one_alert_for_each_type_and_then_a_digest,
     a_channel_that_is_down_gets_its_alert_later_and_no_other_hears_twice
 );

@@ -1,16 +1,16 @@
-//! One conformance suite for the queue and the store, on both backends.
+//! One conformance suite for the queue and the store, on every backend.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use jobwick::backend::{
-    Commit, Condition, Delivery, Key, Op, Outgoing, Queue, Range, Store, Write,
+    Commit, Condition, Delivery, Key, Op, Outgoing, Parts, Queue, Range, Store, Write,
 };
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_message_is_hidden_until_it_is_deleted_or_comes_back,
     a_delayed_message_is_counted_and_not_delivered,
     the_queue_redrives_after_its_limit,
@@ -27,7 +27,8 @@ const CONFIG: &str = "[queues.ordered]\nfifo = true\n[jobs.a]\nplugin = \"@drill
 /// The adapters themselves, with no spy between.
 async fn open(backend: Backend) -> (World, Arc<dyn Queue>, Arc<dyn Store>) {
     let world = World::new(backend, CONFIG).await;
-    let (queue, store) = world.project.backend(world.clock.clone()).unwrap();
+    let Parts { queue, store, .. } =
+        world.project.backend(Some(world.clock.clone())).await.unwrap();
     (world, queue, store)
 }
 

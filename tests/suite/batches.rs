@@ -6,7 +6,7 @@ use jobwick::job::{Envelope, Step};
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     every_way_to_end_is_counted,
     twenty_workers_count_twins_exactly,
     a_batch_grows_page_by_page_and_its_callback_reads_the_results

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     an_outage_parks_jobs_and_costs_two_alerts,
     an_outage_costs_no_job_at_whatever_attempt_it_finds_it,
     a_release_frees_the_jobs_that_were_told_to_wait

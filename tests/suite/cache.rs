@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(the_cache_is_shared_and_expires);
+on_every_backend!(the_cache_is_shared_and_expires);
 
 async fn the_cache_is_shared_and_expires(backend: Backend) {
     let jobs = ["cache", "other"].map(|job| {

@@ -7,7 +7,7 @@ use jobwick::time::Period;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_stuck_group_that_is_cancelled_by_its_ids_runs_no_more,
     a_cancelled_job_never_runs_wherever_it_waited,
     a_filter_cancels_what_was_accepted_before_it_and_no_more,

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(a_job_too_large_for_sqs_is_refused_with_its_size_and_the_limit);
+on_every_backend!(a_job_too_large_for_sqs_is_refused_with_its_size_and_the_limit);
 
 const DRILL: &str = "[jobs.drill]\nplugin = \"@drill\"\nattempts = 1\n";
 

@@ -4,7 +4,7 @@ use jobwick::worker::Worker;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     the_jobs_of_a_queue_that_has_left_the_config_are_run,
     a_worker_leaves_a_new_job_type_to_those_that_know_it,
 );

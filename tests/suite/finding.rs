@@ -9,7 +9,7 @@ use jobwick::time::Period;
 
 use crate::support::*;
 
-on_both!(a_job_is_found_in_every_state_and_says_why_it_waits, pages_show_each_job_once);
+on_every_backend!(a_job_is_found_in_every_state_and_says_why_it_waits, pages_show_each_job_once);
 
 const JOBS: &str = "[jobs.drill]\nplugin = \"@drill\"\nbackoff = '10m'\n[jobs.held]\nplugin = \"@drill\"\n[jobs.slow]\nplugin = \"@drill\"\nrate = '1/h'\n";
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_rate_holds_across_workers,
     a_concurrency_limit_holds_across_workers_and_per_key,
     a_pause_holds_jobs_for_any_length_at_no_cost

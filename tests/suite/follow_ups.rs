@@ -5,7 +5,7 @@ use jobwick::job::Envelope;
 use crate::steps::{JOBS, ask, enqueue};
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     follow_ups_that_their_queue_refuses_wait_in_order_and_someone_is_told,
     a_late_member_is_counted_before_the_callback_or_refused,
     nothing_of_a_job_outlives_its_use,

@@ -7,7 +7,7 @@ use jobwick::job::Envelope;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_record_tells_of_every_attempt_and_of_the_family,
     a_retried_failure_keeps_its_earlier_run,
     records_are_found_once_before_and_after_they_are_archived,

@@ -4,10 +4,10 @@ use crate::support::root;
 
 #[test]
 fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
-    let outer = regex::Regex::new(r"wasmtime|aws_|\baws::|\bAws\b|rusqlite|sqlite::|Sqlite|reqwest|crate::(sandbox|outbound|channels|cli|web|worker|lambda|app)\b").unwrap();
+    let outer = regex::Regex::new(r"wasmtime|aws_|\baws::|\bAws\b|rusqlite|sqlite::|Sqlite|postgres::|redis::|remote::|reqwest|crate::(sandbox|outbound|channels|cli|web|worker|lambda|app)\b").unwrap();
     let files = ["engine", "job"]
         .into_iter()
-        .flat_map(|folder| walkdir::WalkDir::new(root().join("runner/src").join(folder)))
+        .flat_map(|folder| walkdir::WalkDir::new(root().join("core/src").join(folder)))
         .map(Result::unwrap);
     let sources: Vec<_> = files.filter(|file| file.file_type().is_file()).collect();
     assert!(sources.len() > 30);
@@ -22,7 +22,7 @@ fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
 }
 
 /// Each part may import only those before it.
-const ENGINE_LAYERS: [&str; 17] = [
+const ENGINE_LAYERS: [&str; 18] = [
     "records",
     "ports",
     "send",
@@ -35,6 +35,7 @@ const ENGINE_LAYERS: [&str; 17] = [
     "cron",
     "plugin_store",
     "endings",
+    "inboxes",
     "failed",
     "jobs",
     "delivery",
@@ -43,7 +44,7 @@ const ENGINE_LAYERS: [&str; 17] = [
 ];
 
 fn sources(path: &str) -> Vec<(String, String)> {
-    let stem = root().join("runner/src").join(path);
+    let stem = root().join("core/src").join(path);
     let start = if stem.is_dir() { stem } else { stem.with_extension("rs") };
     let files = walkdir::WalkDir::new(start).into_iter().map(Result::unwrap);
     files
@@ -56,7 +57,7 @@ fn sources(path: &str) -> Vec<(String, String)> {
 
 #[test]
 fn imports_run_one_way() {
-    let listed = std::fs::read_dir(root().join("runner/src/engine")).unwrap().count();
+    let listed = std::fs::read_dir(root().join("core/src/engine")).unwrap().count();
     assert_eq!(listed, ENGINE_LAYERS.len() + 1, "each part of the engine needs its layer");
     for (place, layer) in ENGINE_LAYERS.iter().enumerate() {
         let later = ENGINE_LAYERS[place + 1..].join("|");

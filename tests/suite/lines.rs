@@ -6,7 +6,7 @@ use jobwick::time::Period;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_large_job_is_stored_once_however_long_it_is_paused,
     a_cancelled_batch_leaves_its_line_and_takes_no_turn,
     a_raised_rate_takes_effect_at_once,

@@ -4,7 +4,7 @@ use jobwick::job::Envelope;
 
 use crate::support::*;
 
-on_both!(jobs_keep_their_order_when_only_some_are_unique);
+on_every_backend!(jobs_keep_their_order_when_only_some_are_unique);
 
 const CONFIG: &str = "[queues.ordered]\nfifo = true\n[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\nqueue = 'ordered'\n[jobs.perform]\nplugin = \"@probe\"\nhttp = ['@site']\n";
 

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_killed_worker_loses_no_job,
     a_long_job_stays_hidden_from_other_workers,
     a_stopping_worker_finishes_what_it_started_and_gives_back_the_rest

@@ -5,7 +5,7 @@ use jobwick_sdk::testing::{self, replay};
 use crate::harness::{mended, probe};
 use crate::support::*;
 
-on_both!(a_hundred_jobs_die_of_one_bug_and_a_fix_is_proved_before_they_are_retried);
+on_every_backend!(a_hundred_jobs_die_of_one_bug_and_a_fix_is_proved_before_they_are_retried);
 
 async fn with_failures(config: &str, job: &str, payloads: &[Value]) -> (Folder, Vec<String>) {
     let folder = Folder::embedded(config).await;

@@ -10,7 +10,7 @@ use jobwick::job::RunnerState;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_plain_job_without_history_makes_no_store_call,
     attempts_keep_to_the_backoff_and_end_in_the_store,
     receives_are_not_attempts,

@@ -6,7 +6,7 @@ use jobwick::job::Envelope;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_job_that_is_run_early_runs_once,
     the_head_of_a_fifo_group_is_retried_early_and_stays_first,
     two_operators_retry_a_failure_once,

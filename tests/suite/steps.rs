@@ -5,7 +5,7 @@ use jobwick::job::Envelope;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_step_keeps_its_follow_ups_in_their_order_and_they_are_sent_once,
     a_step_keeps_a_whole_batch,
     steps_belong_to_one_job,

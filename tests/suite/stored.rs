@@ -15,7 +15,7 @@ use jobwick::time::Time;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_filter_cancels_a_job_that_version_1_delayed,
     jobs_that_version_1_left_parked_or_reserved_still_run,
     what_version_1_stored_opens_whole

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_csv_of_urls_is_checked_mended_and_reconciled,
     a_supplier_that_is_down_for_hours_costs_two_alerts_and_no_pile,
     a_database_that_is_away_for_twenty_minutes_costs_no_job_and_no_second_mail,

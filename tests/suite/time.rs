@@ -8,7 +8,7 @@ use jobwick::time::Period;
 
 use crate::support::*;
 
-on_both!(
+on_every_backend!(
     a_delay_of_any_length_is_never_early_and_barely_late,
     a_delayed_job_can_be_listed_and_cancelled,
     a_firing_happens_once_however_many_workers_tick,

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
 
-on_both!(an_outage_parks_jobs_whose_library_retries_by_itself);
+on_every_backend!(an_outage_parks_jobs_whose_library_retries_by_itself);
 
 const ELSEWHERE: &str = "http://localhost:1/elsewhere";
 

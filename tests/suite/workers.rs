@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(workers_show_what_they_run_and_a_sender_gets_the_result);
+on_every_backend!(workers_show_what_they_run_and_a_sender_gets_the_result);
 
 const JOBS: &str = "[queues.mail]\n[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\n[jobs.letter]\nplugin = \"@drill\"\nqueue = 'mail'\n";
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::app::Project;
 use crate::config::{Config, DLQ, FIFO_DLQ, Piece, Reference, Source, Transport, mailbox};
-use crate::lambda::{OVERHEAD_MEMORY, OVERHEAD_TIME};
 use crate::limits::MIB;
+use crate::limits::{OVERHEAD_MEMORY, OVERHEAD_TIME};
 use crate::sandbox::Architecture;
 use crate::time::{MINUTE, Period, SystemClock};
 

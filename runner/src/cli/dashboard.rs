@@ -30,7 +30,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let listener = web::listen(args.listen, &args.access).await?;
     let project = cx.project(Secrets::Optional).await?;
     let stamps = Stamps::of_project(&project);
-    let engine = project.engine(Default::default())?;
+    let engine = project.engine(Default::default()).await?;
     tokio::spawn(reload::watch(engine.clone(), None, project, stamps));
     web::serve("the dashboard", listener, web::dashboard(engine.clone(), args.access, false))?;
     let stand_in = async {

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::Context;
-use super::output::{Reported, count, note};
+use super::output::{Reported, count, note, print};
+use super::{Context, usage};
 use crate::app::Secrets;
 use crate::backend::aws::{doctor::examine, provision};
-use crate::config::BackendKind;
+use crate::backend::postgres::Schema;
+use crate::backend::sqlite::Sqlite;
+use crate::backend::{self, Examination};
+use crate::config::{BackendKind, Config};
 use crate::sandbox::Architecture;
 use crate::time::SystemClock;
 
@@ -51,32 +54,80 @@ pub async fn bundle(cx: &Context, args: Bundle) -> Result<()> {
     )
 }
 
-pub async fn provision(cx: &Context) -> Result<()> {
+/// Create or update what the backend needs: a schema on PostgreSQL, or queues and a table for LocalStack or a trial
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  jobwick provision\n  jobwick provision --sql > jobwick.sql")]
+pub struct Provision {
+    /// Print the SQL that makes PostgreSQL's schema, and connect to nothing
+    #[arg(long, visible_alias = "print")]
+    sql: bool,
+}
+
+pub async fn provision(cx: &Context, args: Provision) -> Result<()> {
     let project = cx.project(Secrets::Optional).await?;
-    if project.config.backend.kind == BackendKind::Embedded {
-        project.engine(Default::default())?;
-        note("The embedded backend needs no set-up.");
+    let backend = &project.config.backend;
+    let made = match backend.kind {
+        BackendKind::Postgres if args.sql => {
+            backend::check_resolved(&project.source, "name", backend.name())?;
+            return print(Schema::named(backend.name()).sql().trim_end());
+        }
+        _ if args.sql => return Err(usage("--sql is for [backend] with kind = \"postgres\"")),
+        BackendKind::Embedded => {
+            project.backend(None).await?;
+            note("The embedded backend needs no set-up.");
+            return Ok(());
+        }
+        BackendKind::Aws => {
+            let sqs = project.sqs(Arc::new(SystemClock))?;
+            provision::provision(&project.aws, &sqs, &project.config).await?
+        }
+        BackendKind::Postgres | BackendKind::Redis => vec![project.server()?.provision().await?],
+    };
+    for made in made {
+        cx.answer(&json!({ "ready": made }), format_args!("{made} is ready"))?;
+    }
+    Ok(())
+}
+
+/// Jobs that were left in the embedded backend would never run.
+async fn look_for_leftovers(config: &Config, examined: &mut Examination) -> Result<()> {
+    let file = config.embedded_file();
+    if !file.is_file() {
         return Ok(());
     }
-    for made in
-        provision::provision(&project.aws, &project.sqs(Arc::new(SystemClock))?, &project.config)
-            .await?
-    {
-        cx.answer(&json!({ "ready": made }), format_args!("{made} is ready"))?;
+    let embedded = Sqlite::open(&file, config.topology(), Arc::new(SystemClock))?;
+    let is_empty =
+        embedded.first_messages(1).await?.is_empty() && embedded.first_records(1).await?.is_empty();
+    if !is_empty {
+        let file = file.display();
+        examined.notes.push(format!(
+            "{file} holds jobs or records of the embedded backend; `jobwick migrate` moves them."
+        ));
     }
     Ok(())
 }
 
 pub async fn doctor(cx: &Context) -> Result<()> {
     let project = cx.project(Secrets::Optional).await?;
-    let examined =
-        examine(&project.aws, &project.sqs(Arc::new(SystemClock))?, &project.config).await?;
+    let mut examined = match project.config.backend.kind {
+        BackendKind::Postgres | BackendKind::Redis => project.server()?.examine().await?,
+        BackendKind::Aws => {
+            examine(&project.aws, &project.sqs(Arc::new(SystemClock))?, &project.config).await?
+        }
+        BackendKind::Embedded => {
+            return Err(usage(
+                "the embedded backend has nothing to check; this command is for postgres, redis and aws",
+            ));
+        }
+    };
+    look_for_leftovers(&project.config, &mut examined).await?;
     for finding in &examined.findings {
         cx.answer(
             finding,
             format_args!("{}: {}\n  Fix: {}", finding.subject, finding.problem, finding.fix),
         )?;
     }
+    examined.notes.iter().for_each(note);
     if !examined.unmapped.is_empty() {
         note(format_args!(
             "warning: no Lambda function serves {}; run `terraform apply`, or keep `jobwick work` running",

@@ -10,6 +10,7 @@ mod deploy;
 mod dev;
 mod failed;
 mod jobs;
+mod migrate;
 mod notify;
 mod output;
 mod pause;
@@ -36,7 +37,7 @@ use crate::logging::{self, LogFormat};
 use crate::time::{Clock, SystemClock, Time};
 use output::Reported;
 
-/// Runs background jobs as sandboxed WebAssembly plugins, on an embedded queue or on SQS
+/// Runs background jobs as sandboxed WebAssembly plugins, on an embedded queue, PostgreSQL, Redis or SQS
 #[derive(Parser)]
 #[command(
     name = "jobwick",
@@ -106,12 +107,11 @@ enum Command {
     Resume(pause::Resume),
     #[command(subcommand)]
     Notify(notify::Command),
-    /// Create the queues and the table, for LocalStack or a trial
-    #[command(after_help = "Example:\n  AWS_ENDPOINT_URL=http://localhost:4566 jobwick provision")]
-    Provision,
+    Provision(deploy::Provision),
+    Migrate(migrate::Args),
     Bundle(deploy::Bundle),
-    /// Check a deployment on AWS against the config
-    #[command(after_help = "Example:\n  AWS_REGION=eu-west-1 jobwick doctor")]
+    /// Check the backend, and a deployment on AWS, against the config
+    #[command(after_help = "Example:\n  jobwick doctor")]
     Doctor,
     /// Serve as an AWS Lambda function, as the binary does when it is named `bootstrap`
     #[command(after_help = "Example:\n  jobwick lambda --config /var/task/jobwick.toml")]
@@ -132,7 +132,7 @@ impl Context {
 
     /// For a command that runs no job.
     async fn engine(&self) -> Result<Arc<Engine>> {
-        self.project(Secrets::Optional).await?.engine(Default::default())
+        self.project(Secrets::Optional).await?.engine(Default::default()).await
     }
 
     async fn admin(&self) -> Result<Admin> {
@@ -170,7 +170,8 @@ async fn dispatch(Cli { context: cx, command }: Cli) -> Result<()> {
         Command::Pause(target) => pause::pause(&cx, target).await,
         Command::Resume(args) => pause::resume(&cx, args).await,
         Command::Notify(command) => notify::run(&cx, command).await,
-        Command::Provision => deploy::provision(&cx).await,
+        Command::Provision(args) => deploy::provision(&cx, args).await,
+        Command::Migrate(args) => migrate::run(&cx, args).await,
         Command::Bundle(args) => deploy::bundle(&cx, args).await,
         Command::Doctor => deploy::doctor(&cx).await,
         Command::Lambda => crate::lambda::serve(cx.project(Secrets::Needed).await?).await,

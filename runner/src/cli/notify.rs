@@ -22,7 +22,7 @@ pub enum Command {
 }
 
 pub async fn run(cx: &Context, Command::Test { channel: only }: Command) -> Result<()> {
-    let engine = cx.project(Secrets::Needed).await?.engine(Default::default())?;
+    let engine = cx.project(Secrets::Needed).await?.engine(Default::default()).await?;
     let (setup, mut all_accepted) = (engine.setup(), true);
     let channels = &setup.config.notify.channels;
     let chosen: Vec<_> = channels

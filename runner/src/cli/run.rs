@@ -53,7 +53,8 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         (cx.project(Secrets::Needed).await?, read_payload(args.payload.as_deref())?);
     let job = project.config.job(&args.job).map_err(|unknown| usage(unknown.message))?.clone();
     let engine = project
-        .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())?;
+        .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())
+        .await?;
     let envelope = Arc::new(Envelope::new(&job.name, payload, engine.now()));
     let report = engine.setup().sandbox.run(Invocation::new(job, envelope, engine.shared())).await;
 

@@ -110,7 +110,7 @@ pub struct Session {
 impl Session {
     pub async fn start(project: Project, concurrency: usize, until_empty: bool) -> Result<Self> {
         let (runtime, stamps) = (Runtime::pooled(concurrency)?, Stamps::of_project(&project));
-        let engine = project.engine(project.load_plugins(&runtime).await?)?;
+        let engine = project.engine(project.load_plugins(&runtime).await?).await?;
         tokio::spawn(resources::return_free_memory());
         tokio::spawn(reload::watch(engine.clone(), Some(runtime), project, stamps));
         Ok(Self { worker: Worker::new(engine.clone(), concurrency, until_empty), engine })

@@ -10,7 +10,6 @@ use serde::Deserialize;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
-use super::OVERHEAD_MEMORY;
 use crate::backend::{Delivery, Settlement};
 use crate::config::QueueSpec;
 use crate::engine::{Capacity, Engine, LAMBDA};
@@ -111,7 +110,8 @@ impl<'a> Invocation<'a> {
             job: String,
             first: bool,
         }
-        let capacity = Capacity::until(self.attempts, memory.saturating_sub(OVERHEAD_MEMORY));
+        let capacity =
+            Capacity::until(self.attempts, memory.saturating_sub(crate::limits::OVERHEAD_MEMORY));
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for (place, delivery) in deliveries.iter().enumerate() {
             let group = if spec.fifo { (delivery.group.clone(), 0) } else { (None, place) };

@@ -28,9 +28,6 @@ use crate::telemetry::cloudwatch::Embedded;
 use crate::telemetry::traces::Tracer;
 use crate::time::{MINUTE, SystemClock, Time};
 
-/// What a function needs beyond its jobs' own limits.
-pub const OVERHEAD_MEMORY: usize = 96 * MIB;
-pub const OVERHEAD_TIME: Duration = Duration::from_secs(5);
 const STATS_INTERVAL: Duration = MINUTE;
 
 #[derive(Deserialize)]
@@ -56,7 +53,7 @@ pub async fn serve(project: Project) -> Result<()> {
             "this command runs inside AWS Lambda; elsewhere, use `jobwick work`".into()
         )
     );
-    let engine = project.engine(Default::default())?;
+    let engine = project.engine(Default::default()).await?;
     let (metrics, tracer) = (Arc::new(Embedded::default()), Tracer::from_environment()?);
     engine.journal.observe(
         tracer.iter().map(|tracer| tracer.clone() as _).chain([metrics.clone() as _]).collect(),

@@ -10,14 +10,11 @@ pub mod sql;
 use std::error::Error;
 use std::fmt::Display;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+pub use crate::net::root_cause;
 
 use crate::job::{Fault, Kind};
+use crate::net::{LOGIN_ADVICE, Stream, causes};
 use outage::Blame;
-
-/// What a refused login's message ends with.
-const LOGIN_ADVICE: &str = "a `${…}` in the URL's user or password is taken as it is, so its \
-    value must not be percent-encoded";
 
 /// A call that went wrong, and whose fault that is.
 #[derive(Debug, Clone)]
@@ -55,25 +52,4 @@ impl From<Fault> for CallError {
     fn from(fault: Fault) -> Self {
         Self { fault, blame: Blame::Local, unanswered: false }
     }
-}
-
-/// A socket, with or without TLS.
-trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
-
-/// An error and all that led to it, the outermost first.
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| {
-        // An `io::Error` passes over the error that it wraps when it is asked for its source.
-        match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
-            Some(wrapped) => Some(wrapped as &dyn Error),
-            None => error.source(),
-        }
-    })
-}
-
-/// The innermost cause, which is the one that says what happened.
-pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    causes(error).last().unwrap_or(error)
 }

@@ -14,6 +14,7 @@ use super::Worker;
 use super::lane::Lane;
 use super::presence::Presence;
 use crate::backend::Settlement;
+use crate::engine::Sorted;
 use crate::time::{SECOND, Time, doubled};
 
 impl Worker {
@@ -39,6 +40,26 @@ impl Worker {
         while !self.stop.is_cancelled() {
             let next = self.engine.tick_timed(Duration::ZERO).await;
             self.nap(self.until("tick", next)).await;
+        }
+    }
+
+    pub(super) async fn sort_inboxes(&self) {
+        let inboxes = &self.engine.inboxes;
+        let mut failures = 0;
+        while !inboxes.is_absent() && !self.stop.is_cancelled() {
+            match Box::pin(inboxes.sort_some()).await {
+                Ok(sorted) => {
+                    failures = 0;
+                    if sorted != Sorted::Some {
+                        self.engine.queue().wait_for_arrivals(self.poll_wait()).await;
+                    }
+                }
+                Err(error) => {
+                    tracing::warn!("cannot sort the inbox, and will try again: {error:#}");
+                    self.nap(doubled(SECOND / 2, failures, 5 * SECOND)).await;
+                    failures += 1;
+                }
+            }
         }
     }
 

@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 
 pub use health::Health;
 
-use crate::backend::Missing;
+use crate::backend::is_lasting;
 use crate::engine::{Capacity, Engine};
 use crate::time::SECOND;
 use lane::Lane;
@@ -54,9 +54,9 @@ impl Worker {
     }
 
     pub async fn run(&self) -> Result<()> {
-        // Waiting would not create what is missing.
+        // Waiting would not create what is missing, nor mend a setting.
         if let Some(Err(error)) = self.stop.run_until_cancelled(self.engine.ping()).await
-            && Missing::caused(&error)
+            && is_lasting(&error)
         {
             return Err(error);
         }
@@ -76,6 +76,7 @@ impl Worker {
         let work = async {
             tokio::join!(
                 self.poll(&lanes, &capacity, &jobs),
+                self.sort_inboxes(),
                 self.tick(),
                 self.tend_lines(),
                 presence.keep_announcing(),

@@ -41,9 +41,11 @@ impl Folder {
     pub async fn new(backend: Backend, config: &str) -> Self {
         let mut folder =
             Self { site: Site::start().await, dir: tempfile::tempdir().unwrap(), env: Vec::new() };
-        folder.write("jobwick.toml", super::complete(config, backend, &folder.site));
+        folder.write("jobwick.toml", super::complete(config, backend, &folder.site).await);
         if backend == Backend::Aws {
             folder.env.push(("AWS_ENDPOINT_URL", super::localstack()));
+        }
+        if backend != Backend::Embedded {
             folder.ok("provision").await;
         }
         folder

@@ -23,23 +23,40 @@ pub use world::World;
 pub enum Backend {
     Embedded,
     Aws,
+    Postgres,
+    Redis,
 }
 
-/// Makes two tests of each `async fn(Backend)`.
-macro_rules! on_both {
-    ($($name:ident),+ $(,)?) => {$(
-        mod $name {
+/// Makes a test of each `async fn(Backend)` for each of the backends named.
+macro_rules! on_backends {
+    (@one $name:ident [$($test:ident: $backend:ident),+]) => {
+        mod $name {$(
             #[tokio::test(flavor = "multi_thread")]
-            async fn embedded() {
-                super::$name($crate::support::Backend::Embedded).await;
+            async fn $test() {
+                super::$name($crate::support::Backend::$backend).await;
             }
+        )+}
+    };
+    ($backends:tt $($name:ident),+ $(,)?) => {$( on_backends!(@one $name $backends); )+};
+}
 
-            #[tokio::test(flavor = "multi_thread")]
-            async fn aws() {
-                super::$name($crate::support::Backend::Aws).await;
-            }
-        }
-    )+};
+macro_rules! on_every_backend {
+    ($($name:ident),+ $(,)?) => {
+        on_backends!([embedded: Embedded, aws: Aws, postgres: Postgres, redis: Redis] $($name),+);
+    };
+}
+
+/// For what SQS cannot do.
+macro_rules! on_own_queues {
+    ($($name:ident),+ $(,)?) => {
+        on_backends!([embedded: Embedded, postgres: Postgres, redis: Redis] $($name),+);
+    };
+}
+
+macro_rules! on_servers {
+    ($($name:ident),+ $(,)?) => {
+        on_backends!([postgres: Postgres, redis: Redis] $($name),+);
+    };
 }
 
 pub fn root() -> &'static Path {
@@ -65,7 +82,7 @@ pub fn localstack() -> String {
 
 /// In a config, `"@drill"` is that plugin and `@site` the test's server. Unless the config names
 /// channels, alerts go to the server's `/alert`.
-fn complete(config: &str, backend: Backend, site: &Site) -> String {
+async fn complete(config: &str, backend: Backend, site: &Site) -> String {
     let config = config.replace("@site", &site.origin);
     let named = regex::Regex::new(r#""@([\w-]+)""#).unwrap();
     let mut config = named
@@ -80,10 +97,21 @@ fn complete(config: &str, backend: Backend, site: &Site) -> String {
     }
     match backend {
         Backend::Embedded => config,
-        Backend::Aws => config.replace(
-            "[backend]",
-            &format!("[backend]\nkind = 'aws'\nname = 't{}'", jobwick::job::new_id()),
-        ),
+        _ => config.replace("[backend]", &format!("[backend]\n{}", backend.settings().await)),
+    }
+}
+
+impl Backend {
+    /// The keys of `[backend]` for a fresh one. Tests share a server, and each has a name of its own.
+    pub async fn settings(self) -> String {
+        let name = format!("name = 't{}'", jobwick::job::new_id());
+        let kind = match self {
+            Self::Embedded => return String::new(),
+            Self::Aws => return format!("kind = 'aws'\n{name}"),
+            Self::Postgres => "postgres",
+            Self::Redis => "redis",
+        };
+        format!("kind = '{kind}'\n{name}\nurl = '{}'", Server::shared(kind).await.url())
     }
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use jobwick::backend::{
-    Browse, CallLimits, Commit, Delivery, Key, Outgoing, Queue, QueueState, Range, Record, Store,
-    Write,
+    Browse, CallLimits, Commit, Delivery, Inbox, Key, Outgoing, Parts, Queue, QueueState, Range,
+    Record, Store, Write,
 };
 use jobwick::time::{Clock, HOUR, MINUTE, SystemClock, Time};
 use parking_lot::Mutex;
@@ -61,10 +61,7 @@ pub struct Spy {
 }
 
 impl Spy {
-    pub fn new(
-        (queue, store): (Arc<dyn Queue>, Arc<dyn Store>),
-        clock: Arc<TestClock>,
-    ) -> Arc<Self> {
+    pub fn new(Parts { queue, store, .. }: Parts, clock: Arc<TestClock>) -> Arc<Self> {
         Arc::new(Self { queue, store, clock, state: Mutex::default(), commits: Default::default() })
     }
 
@@ -208,6 +205,14 @@ impl Queue for Spy {
 
     fn browser(&self) -> Option<&dyn Browse> {
         self.queue.browser()
+    }
+
+    fn inboxes(&self) -> Vec<Arc<dyn Inbox>> {
+        self.queue.inboxes()
+    }
+
+    async fn wait_for_arrivals(&self, wait: Duration) {
+        self.queue.wait_for_arrivals(wait).await;
     }
 
     async fn in_use(&self) -> Result<Vec<String>> {

@@ -9,10 +9,10 @@ use futures::future::join_all;
 use jobwick::app::Project;
 use jobwick::backend::aws::Aws;
 use jobwick::backend::aws::provision::provision;
-use jobwick::backend::{Delivery, Outgoing, Queue, Range, Settlement, Store};
+use jobwick::backend::{Delivery, Outgoing, Parts, Queue, Range, Settlement, Store};
 use jobwick::config::{Reference, Source};
 use jobwick::engine::{
-    Accepted, Capacity, Engine, Failed, Filter, Invocation, Kept, NewJob, Tally, UploadPlan,
+    Accepted, Capacity, Engine, Failed, Filter, Invocation, Kept, NewJob, Sorted, Tally, UploadPlan,
 };
 use jobwick::job::{Envelope, NewBatch, Outcome, Report, json, new_id};
 use jobwick::sandbox::{Plugin, Runtime};
@@ -69,7 +69,7 @@ impl World {
         let (site, clock) = (Site::start().await, Arc::new(TestClock::default()));
         let source = Source {
             path: folder.path().join("jobwick.toml"),
-            text: super::complete(config, backend, &site),
+            text: super::complete(config, backend, &site).await,
         };
         let values = source
             .references()
@@ -80,12 +80,15 @@ impl World {
         let aws =
             if backend == Backend::Aws { Aws::at(&super::localstack()) } else { Aws::default() };
         let project = Project { config: Arc::new(source.parse(&values).unwrap()), source, aws };
-        if backend == Backend::Aws {
-            provision(&project.aws, &project.sqs(clock.clone()).unwrap(), &project.config)
-                .await
-                .unwrap();
+        match backend {
+            Backend::Embedded => {}
+            Backend::Aws => {
+                let sqs = project.sqs(clock.clone()).unwrap();
+                provision(&project.aws, &sqs, &project.config).await.unwrap();
+            }
+            _ => drop(project.server().unwrap().provision().await.unwrap()),
         }
-        let spy = Spy::new(project.backend(clock.clone()).unwrap(), clock.clone());
+        let spy = Spy::new(project.backend(Some(clock.clone())).await.unwrap(), clock.clone());
         let engine = Engine::new(
             project.setup(project.entries(load).await.unwrap(), clock.clone()),
             spy.clone(),
@@ -109,7 +112,7 @@ impl World {
         let config = Arc::new(source.parse(&Default::default()).unwrap());
         let project = Project { config, source, aws: self.project.aws.clone() };
         let setup = project.setup(project.entries(load).await.unwrap(), self.clock.clone());
-        let (queue, store) = project.backend(self.clock.clone()).unwrap();
+        let Parts { queue, store, .. } = project.backend(Some(self.clock.clone())).await.unwrap();
         Engine::new(setup, queue, store, self.clock.clone())
     }
 
@@ -261,6 +264,7 @@ impl World {
 
     /// Does all that is due now, as a worker would.
     pub async fn drain(&self) {
+        while self.engine.inboxes.sort_some().await.is_ok_and(|sorted| sorted == Sorted::Some) {}
         let _ = self.engine.tick(Duration::ZERO).await;
         let _ = self.engine.see_orders_through().await;
         loop {

@@ -1,17 +1,13 @@
-//! What connecting needs on any database: a time limit, certificates, and advice when it fails.
+//! What connecting needs on any database: a time limit, and whom to blame when it fails.
 
 use std::error::Error;
-use std::path::Path;
 
-use rustls::CertificateError;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use jobwick_core::postgres::ConnectError;
 
 use crate::config::DatabaseUrl;
-use crate::limits;
+use crate::outbound::CallError;
 use crate::outbound::outage::{self, Blame, OUTAGE};
-use crate::outbound::{CallError, causes, root_cause};
-use crate::tls::{self, Roots};
+use crate::{limits, net};
 
 pub(super) async fn in_time<T>(
     url: &DatabaseUrl,
@@ -22,45 +18,25 @@ pub(super) async fn in_time<T>(
     connected.unwrap_or_else(|_| Err(CallError::retry(OUTAGE, "timed out")))
 }
 
-/// The certificates that may have signed the server's.
-pub(super) fn roots(url: &DatabaseUrl) -> Result<Roots, CallError> {
-    let roots = match &url.ca {
-        Some(file) => certificates(file)?.into(),
-        None => tls::system_roots().map_err(|error| CallError::retry(Blame::Local, error))?,
-    };
-    if roots.is_empty() {
-        let advice = "found no certificate to trust; name a PEM file with the database's `ca`";
-        return Err(CallError::retry(Blame::Local, advice));
-    }
-    Ok(roots)
-}
-
-pub(super) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, CallError> {
-    let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
-    all.map_err(|error| unreadable(file, error))
-}
-
-pub(super) fn unreadable(file: &Path, error: impl std::fmt::Display) -> CallError {
-    CallError::retry(Blame::Local, format!("cannot read {}: {error}", file.display()))
-}
-
 pub(super) fn no_tls() -> CallError {
-    let advice = "the server does not offer TLS; if the network is private, set the database's \
-        `tls = false`";
-    CallError::retry(Blame::Caller, advice)
+    CallError::retry(Blame::Caller, net::NO_TLS)
 }
 
 /// For an error from the socket or from TLS.
 pub(super) fn failed(error: &(dyn Error + 'static)) -> CallError {
-    let advice = match causes(error).find_map(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(
-            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-        )) => "; use the name that is on the certificate, or add sslmode=no-verify to the URL",
-        Some(rustls::Error::InvalidCertificate(_)) => {
-            "; name the provider's CA file with the database's `ca`, or add sslmode=no-verify to \
-             the URL"
-        }
-        _ => "",
-    };
-    CallError::retry(outage::of_connection(error), format!("{}{advice}", root_cause(error)))
+    CallError::retry(outage::of_connection(error), net::explain(error))
+}
+
+impl From<ConnectError> for CallError {
+    fn from(error: ConnectError) -> Self {
+        let blame = match &error {
+            ConnectError::Io(error) => outage::of_connection(error),
+            ConnectError::Config(_) => Blame::Caller,
+            ConnectError::Local(_) => Blame::Local,
+            ConnectError::Refused(error) => {
+                outage::of_postgres(&error.code, &error.message, error.from_pooler, false)
+            }
+        };
+        Self::retry(blame, error)
+    }
 }

@@ -4,7 +4,7 @@ use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
 
 use crate::config::{DatabaseUrl, TlsMode};
 use crate::outbound::CallError;
-use crate::outbound::sql::connect;
+use crate::outbound::outage::Blame;
 use crate::{limits, tls};
 
 pub(super) fn of(url: &DatabaseUrl) -> Result<OptsBuilder, CallError> {
@@ -17,7 +17,9 @@ pub(super) fn of(url: &DatabaseUrl) -> Result<OptsBuilder, CallError> {
                 .with_danger_skip_domain_validation(true),
         ),
         TlsMode::Verified => {
-            let roots = connect::roots(url)?.iter().map(|root| root.to_vec().into()).collect();
+            let roots = tls::roots(url.ca.as_deref());
+            let roots = roots.map_err(|error| CallError::retry(Blame::Local, error))?;
+            let roots = roots.iter().map(|root| root.to_vec().into()).collect();
             Some(tls_options(url).with_root_certs(roots).with_disable_built_in_roots(true))
         }
     };

@@ -10,11 +10,10 @@ use std::io;
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
 use futures::FutureExt;
+use jobwick_core::postgres::wire::{self, Received, ServerError, Wire};
 use postgres_protocol::IsNull;
 use postgres_protocol::message::backend::{DataRowBody, Message};
 use postgres_protocol::message::frontend::{self, BindError};
-
-use super::wire::{self, Received, ServerError, Wire};
 
 /// The status with which the server ends an answer when no transaction is open.
 const IDLE: u8 = b'I';

@@ -5,18 +5,17 @@
 
 mod cell;
 mod exchange;
-mod login;
 mod parameter;
-mod socket;
 mod statement;
 mod time;
 mod types;
-mod wire;
 
 use std::collections::HashMap;
 
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
+use jobwick_core::postgres::wire::ServerError;
+use jobwick_core::postgres::{Endpoint, SessionKey, log_in};
 use postgres_protocol::message::backend::DataRowBody;
 use postgres_protocol::message::frontend;
 
@@ -28,11 +27,8 @@ use crate::limits;
 use crate::outbound::CallError;
 use crate::outbound::outage::{self, Blame, OUTAGE};
 use exchange::{Column, Exchange, Failure, Part, Request};
-use login::SessionKey;
-use socket::Endpoint;
 use statement::Words;
 use types::Type;
-use wire::ServerError;
 
 /// What `DISCARD ALL` does. That statement must come alone, and a pooler would hand the session
 /// to another client between the rollback and it.
@@ -82,7 +78,7 @@ impl Connection {
     async fn open_at(url: &DatabaseUrl, server: &Server) -> Result<Self, CallError> {
         let endpoint = Endpoint::new(url, server)?;
         let mut socket = endpoint.connect().await?;
-        let key = login::log_in(&mut socket, url).await?;
+        let key = log_in(&mut socket, url).await?;
         let has_read_only_option = url.passed_on.iter().any(|(_, set)| set.contains("read_only"));
         let mut connection = Self {
             exchange: Exchange::new(socket.wire),

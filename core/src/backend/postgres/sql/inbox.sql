@@ -1,0 +1,74 @@
+-- How workers read the inbox. One sorts it at a time, so that FIFO groups keep their order.
+
+-- The id of the first row, or NULL if there is none.
+CREATE FUNCTION "jobwick".inbox_start() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT least(
+        (SELECT id FROM "jobwick".inbox WHERE id >= floor ORDER BY id LIMIT 1),
+        (SELECT min((
+            SELECT id FROM "jobwick".inbox WHERE transaction_id BETWEEN late AND late
+            ORDER BY transaction_id, id LIMIT 1
+        )) FROM unnest(open_transactions) AS late)
+    ) FROM "jobwick".inbox_floor);
+END $$;
+
+-- Gives one row of NULLs while another worker sorts.
+CREATE FUNCTION "jobwick".take_inbox(
+    test_time bigint, most integer, most_bytes bigint, lease bigint
+) RETURNS TABLE (found_id bigint, found_sent bigint, found_body text) LANGUAGE plpgsql AS $$
+DECLARE
+    now_ms bigint := "jobwick".clock(test_time);
+    start bigint;
+    is_taken boolean;
+BEGIN
+    IF "jobwick".inbox_start() IS NULL THEN
+        RETURN;
+    END IF;
+    PERFORM "jobwick".begin_write(false);
+    is_taken := NOT pg_try_advisory_xact_lock("jobwick".lock_key('inbox'));
+    IF is_taken OR EXISTS (SELECT FROM "jobwick".inbox WHERE taken_until > now_ms) THEN
+        RETURN NEXT;
+        RETURN;
+    END IF;
+    -- The start is found in the same statement, or a row that commits meanwhile could be overtaken.
+    FOR found_id, found_sent, found_body IN
+        SELECT id, sent, body FROM "jobwick".inbox WHERE id >= (SELECT "jobwick".inbox_start())
+        ORDER BY id LIMIT most
+    LOOP
+        start := coalesce(start, found_id);
+        RETURN NEXT;
+        most_bytes := most_bytes - octet_length(found_body);
+        EXIT WHEN most_bytes < 0;
+    END LOOP;
+    UPDATE "jobwick".inbox SET taken_until = now_ms + lease WHERE id = start;
+END $$;
+
+-- A server that has lost its last writes may give an id to another row, which is then sent later.
+CREATE FUNCTION "jobwick".clear_inbox(ids bigint[], last_sent bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM "jobwick".begin_write(true);
+    DELETE FROM "jobwick".inbox WHERE id = ANY(ids) AND sent <= last_sent;
+END $$;
+
+CREATE FUNCTION "jobwick".count_inbox() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    start bigint := "jobwick".inbox_start();
+BEGIN
+    RETURN (SELECT count(*) FROM "jobwick".inbox WHERE id >= start);
+END $$;
+
+-- It runs as the producer's transaction commits. A transaction that is prepared may not notify.
+CREATE FUNCTION "jobwick".announce() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('max_prepared_transactions') = '0' THEN
+        PERFORM "jobwick".hint('');
+    END IF;
+    RETURN NULL;
+END $$;
+REVOKE ALL ON FUNCTION "jobwick".announce FROM PUBLIC;
+
+CREATE CONSTRAINT TRIGGER announce AFTER INSERT ON "jobwick".inbox
+DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (new.is_first)
+EXECUTE FUNCTION "jobwick".announce();

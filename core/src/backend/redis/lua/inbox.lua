@@ -1,0 +1,48 @@
+-- How workers read the stream `inbox`. One sorts it at a time, so that FIFO groups keep their order.
+-- An entry that cannot be a job is copied to the hash `refused`.
+
+local operations = {}
+local inbox, sorting = common.prefix .. "inbox", common.prefix .. "inbox-taken-until"
+
+--- Returns each entry's id, and its body unless it is refused. Returns nil while another worker sorts.
+function operations.take()
+  local most = common.number()
+  local bytes_left = common.number()
+  local largest = common.number()
+  local lease = common.number()
+  if redis.call("XLEN", inbox) == 0 then
+    return {}
+  elseif (tonumber(redis.call("GET", sorting)) or 0) > common.now then
+    return false
+  end
+  redis.call("SET", sorting, common.digits(common.now + lease))
+  local arrivals, start = {}, "-"
+  while #arrivals < most and bytes_left >= 0 do
+    -- A few at a time, since each may be large.
+    local entries = redis.call("XRANGE", inbox, start, "+", "COUNT", math.min(most - #arrivals, 50))
+    if #entries == 0 then
+      break
+    end
+    for _, entry in ipairs(entries) do
+      local id, fields = entry[1], entry[2]
+      local body = #fields == 2 and #fields[2] <= largest and fields[2]
+      if not body then
+        redis.call("HSET", common.prefix .. "refused", id, #fields == 2 and fields[2] or cjson.encode(fields))
+      end
+      table.insert(arrivals, { id, body })
+      bytes_left, start = bytes_left - #(body or ""), "(" .. id
+    end
+  end
+  return arrivals
+end
+
+function operations.remove()
+  redis.call("XDEL", inbox, unpack(ARGV, 3))
+  redis.call("DEL", sorting)
+end
+
+function operations.count()
+  return redis.call("XLEN", inbox)
+end
+
+return operations[ARGV[1]]()

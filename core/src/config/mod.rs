@@ -1,0 +1,134 @@
+//! `jobwick.toml`. Strings become types at load, so that a mistake is reported with its line.
+
+mod backend;
+mod check;
+mod database_url;
+mod grant;
+mod job_type;
+mod load;
+mod mailbox;
+mod notify;
+mod redis_url;
+mod reference;
+mod resolve;
+mod route;
+mod schedule;
+mod services;
+mod topology;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+pub use backend::{Backend, BackendKind, Laravel};
+pub use database_url::{DatabaseUrl, Protocol, Server, TlsMode, is_local_host};
+pub use grant::{Access, Grant, is_public};
+pub use job_type::{AlertOn, Credential, JobType};
+pub use load::{ConfigError, Source};
+pub use mailbox::mailbox;
+pub use notify::{Channel, ChannelKind, Notify};
+pub use redis_url::RedisUrl;
+pub use reference::{Piece, Reference};
+pub use resolve::Secrets;
+pub use route::{Origin, Route};
+pub use schedule::Schedule;
+pub use services::{Breaker, Database, Mail, Transport};
+pub use topology::{DEFAULT_QUEUE, DLQ, FIFO_DLQ, QueueSpec, Topology, retired_queue};
+pub use values::{Rate, Retention, Size};
+
+use crate::job::{Fault, Kind, did_you_mean};
+use crate::limits;
+use crate::redact::Redactor;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Names the deployment in alerts.
+    environment: Option<String>,
+    /// How many jobs in a row may each enqueue the next.
+    pub max_depth: u32,
+    history: Retention,
+    history_size: Option<Size>,
+    pub backend: Backend,
+    pub queues: BTreeMap<String, topology::QueueSettings>,
+    pub jobs: BTreeMap<String, Arc<JobType>>,
+    pub notify: Notify,
+    pub schedules: Vec<Schedule>,
+    pub routes: Vec<Route>,
+    pub databases: BTreeMap<String, Database>,
+    pub mail: Mail,
+    pub breaker: Breaker,
+
+    /// The folder that paths are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    #[serde(skip)]
+    pub secrets: Redactor,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            environment: None,
+            max_depth: 100_000,
+            history: Retention::default(),
+            history_size: None,
+            backend: Backend::default(),
+            queues: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            notify: Notify::default(),
+            schedules: Vec::new(),
+            routes: Vec::new(),
+            databases: BTreeMap::new(),
+            mail: Mail::default(),
+            breaker: Breaker::default(),
+            folder: PathBuf::new(),
+            secrets: Redactor::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn job(&self, name: &str) -> Result<&Arc<JobType>, Fault> {
+        self.jobs.get(name).ok_or_else(|| {
+            let hint = did_you_mean(name, self.jobs.keys().map(String::as_str));
+            let name = limits::shorten(name, limits::ID);
+            Fault::new(Kind::UnknownJob, format!("the config has no [jobs.{name}]{hint}"))
+        })
+    }
+
+    pub fn queue_of(&self, job: &str) -> &str {
+        self.jobs.get(job).map_or(DEFAULT_QUEUE, |job| &job.queue)
+    }
+
+    /// How long the type's ended jobs can be looked up.
+    pub fn history_of(&self, job: &str) -> Option<std::time::Duration> {
+        self.jobs.get(job).and_then(|job| job.history).unwrap_or(self.history).0
+    }
+
+    /// Past this many bytes, the oldest history goes. Redis keeps it in memory.
+    pub fn history_size(&self) -> usize {
+        let mebibytes = if self.backend.kind == BackendKind::Redis { 64 } else { 1024 };
+        self.history_size.map_or(mebibytes * limits::MIB, |size| size.0)
+    }
+
+    pub fn is_fifo(&self, queue: &str) -> bool {
+        queue == FIFO_DLQ || self.queues.get(queue).is_some_and(|queue| queue.fifo)
+    }
+
+    pub fn environment(&self) -> &str {
+        self.environment.as_deref().or(self.backend.name.as_deref()).unwrap_or("local")
+    }
+
+    /// Where the embedded backend keeps its files.
+    pub fn state_folder(&self) -> PathBuf {
+        self.folder.join(".jobwick")
+    }
+
+    pub fn embedded_file(&self) -> PathBuf {
+        self.state_folder().join("jobwick.db")
+    }
+}

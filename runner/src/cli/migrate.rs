@@ -1,0 +1,82 @@
+//! `jobwick migrate`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use jobwick_core::migration::{Migration, Moved};
+
+use super::output::count;
+use super::{Context, usage};
+use crate::app::{Project, Secrets};
+use crate::backend::Parts;
+use crate::backend::sqlite::Sqlite;
+use crate::config::BackendKind;
+use crate::engine::Engine;
+use crate::time::SystemClock;
+
+/// Move every job and record from the embedded backend to the one that the config now names
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  jobwick provision && jobwick migrate")]
+pub struct Args {
+    /// The embedded backend's file [default: .jobwick/jobwick.db, beside the config]
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+}
+
+fn summary(moved: Moved) -> String {
+    format!("moved {} and {}", count(moved.messages, "message"), count(moved.records, "record"))
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result<()> {
+    let project = cx.project(Secrets::Optional).await?;
+    let config = &project.config;
+    ensure!(
+        config.backend.kind != BackendKind::Embedded,
+        usage(
+            "the config's backend is still the embedded one; give [backend] the `kind` to move to"
+        )
+    );
+    let file = args.from.unwrap_or_else(|| config.embedded_file());
+    ensure!(
+        file.is_file(),
+        usage(format!(
+            "{} does not exist; name the embedded backend's file with --from",
+            file.display()
+        ))
+    );
+    let from = Arc::new(Sqlite::open(&file, config.topology(), Arc::new(SystemClock))?);
+    let old = Parts { queue: from.clone(), store: from.clone(), clock: Arc::new(SystemClock) };
+    let to = project.backend(None).await?;
+    check_stopped(&project, &old, "the embedded backend").await?;
+    check_stopped(&project, &to, &format!("the {} backend", config.backend.kind)).await?;
+
+    let progress = ProgressBar::new_spinner();
+    let migration = Migration { from: &from, to: &to, config };
+    let moved = migration.run(|so_far| progress.set_message(summary(so_far))).await;
+    progress.finish_and_clear();
+    let moved =
+        moved.map_err(|error| error.context("the move has stopped; run it again to go on"))?;
+    cx.answer(&moved, summary(moved))
+}
+
+/// Also fails if the backend has not been provisioned.
+async fn check_stopped(project: &Project, parts: &Parts, backend: &str) -> Result<()> {
+    let setup = project.setup(Default::default(), parts.clock.clone());
+    let engine = Engine::new(setup, parts.queue.clone(), parts.store.clone(), parts.clock.clone());
+    engine.ping().await?;
+    let heartbeats = engine.workers.heartbeats().await?;
+    let alive = heartbeats.iter().filter(|heartbeat| heartbeat.stopped.is_none());
+    // A function runs only when it is given a message, and its heartbeat says nothing of that.
+    let alive: Vec<_> = alive
+        .filter(|heartbeat| heartbeat.sort != crate::engine::LAMBDA)
+        .map(|heartbeat| &*heartbeat.sort)
+        .collect();
+    ensure!(
+        alive.is_empty(),
+        "stop the workers on {backend} first: {}. One that was killed is forgotten within a minute",
+        alive.join(", ")
+    );
+    Ok(())
+}
