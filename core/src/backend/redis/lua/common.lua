@@ -2,6 +2,7 @@
 -- ARGV[1] names the operation, and ARGV[2] is empty except in Jobwick's tests, where it is the time.
 -- Times are milliseconds since the Unix epoch.
 
+---@class Common
 local common = { prefix = KEYS[1] }
 
 local time = redis.call("TIME")

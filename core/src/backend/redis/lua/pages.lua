@@ -28,6 +28,7 @@
 ---@field hidden integer
 ---@field delayed integer
 
+---@class Pages
 local pages = {}
 
 ---@param name string

@@ -66,7 +66,8 @@ end
 local function apply(write)
   local prefix, partition, sort, value = common.prefix, write.partition, write.sort, write.value
   if write.operation == "delete" then
-    return delete(partition, sort)
+    delete(partition, sort)
+    return
   elseif write.operation == "add" then
     local _, old = read(partition, sort)
     value = add_counts(old, value)
