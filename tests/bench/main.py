@@ -2,6 +2,7 @@
 
   JOBWICK               the runner (default: target/release/jobwick)
   JOBWICK_BENCH         the `bench` example (default: target/release/examples/bench)
+  JOBWICK_BENCH_HOLD    the seconds for which `snapshot` holds its snapshot (default: 600)
   JOBWICK_TOOLS         where peers are installed (default: ~/.cache/jobwick-tools)
 
 It fails if work was not done, never for a missed target. It needs Linux and Python 3.11.

@@ -3,19 +3,41 @@
 from collections.abc import Callable
 from functools import partial
 
-from harness.peers import CORES, REDIS_TERMS, BullMQ, BullMQKeeping, Laravel, Peer, Sidekiq
+from harness.peers import (
+    CORES,
+    REDIS_TERMS,
+    BullMQ,
+    BullMQKeeping,
+    Laravel,
+    Peer,
+    RedisPeer,
+    Sidekiq,
+)
 from harness.process import expect
 from harness.project import Project, payloads
 from harness.session import Sample, Session
 
 # Redis needs a core. A Laravel worker waits for each of its answers, and so leaves room for more.
-PROCESSES: dict[type[Peer], int] = {
+PROCESSES: dict[type[RedisPeer], int] = {
     BullMQ: max(1, CORES - 1),
     Sidekiq: max(1, CORES - 1),
     Laravel: CORES,
 }
 NO_HISTORY = "Jobwick with `history = false`"
 KEEPING = "BullMQ, keeping completed jobs"
+
+
+def by_jobwick(project: Project, count: int, history: bool) -> Sample:
+    worker = project.drain()
+    project.check(count)
+    kept = project.ask("jobs", "list", "--state", "succeeded", "--limit", 100)
+    expect("jobs listed", len(kept), 100 if history else 0)
+    return {"rate": count / worker.seconds}
+
+
+def by_peer(peer: Peer, count: int, processes: int) -> Sample:
+    workers = [peer.worker() for _ in range(processes)]
+    return {"rate": count / peer.finish(workers, count)}
 
 
 def run(session: Session) -> None:
@@ -25,17 +47,12 @@ def run(session: Session) -> None:
     def jobwick(**settings: bool) -> Sample:
         project = Project(session, "drill", None, **settings)
         project.send(jobs, count)
-        worker = project.drain()
-        project.check(count)
-        kept = project.ask("jobs", "list", "--state", "succeeded", "--limit", 100)
-        expect("jobs listed", len(kept), 100 if settings.get("history", True) else 0)
-        return {"rate": count / worker.seconds}
+        return by_jobwick(project, count, settings.get("history", True))
 
-    def other(kind: type[Peer], processes: int) -> Sample:
+    def other(kind: type[RedisPeer], processes: int) -> Sample:
         peer = kind(session)
         peer.fill(count)
-        workers = [peer.worker() for _ in range(processes)]
-        return {"rate": count / peer.finish(workers, count)}
+        return by_peer(peer, count, processes)
 
     contenders: dict[str, Callable[[], Sample]] = {
         "Jobwick": jobwick,

@@ -1,18 +1,19 @@
-"""The job runners that keep their queues in Redis. Their scripts are in ../peers."""
+"""The job runners that Jobwick is measured beside. Their scripts are in ../peers."""
 
 import json
 import os
 import signal
 import socket
 import subprocess
+import time
 from abc import ABC, abstractmethod
 
+from harness.databases import Postgres, Redis
 from harness.process import PATIENCE, Process, expect
 from harness.session import HERE, TOOLS, Session
 
 NODE = TOOLS / "bench-node/bin/node"
 SCRIPTS = TOOLS / "bench-scripts"
-REDIS = TOOLS / "bench-redis/bin/redis-server"
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -26,28 +27,14 @@ def debian_version(package: str) -> str:
 
 
 class Peer(ABC):
-    """Each has a fresh Redis."""
-
-    keys: str
-    """The keys that exist while a job is waiting or running."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            self.port: int = spare.getsockname()[1]
-        self.redis = session.start(REDIS, "--bind", "127.0.0.1", "--port", self.port, "--save", "")
-        self.redis.until("listening", lambda: "Ready to accept" in self.redis.stdout.read_text())
-
     @abstractmethod
     def fill(self, count: int) -> None: ...
 
     @abstractmethod
     def worker(self) -> Process: ...
 
-    def is_empty(self) -> bool:
-        with socket.create_connection(("127.0.0.1", self.port)) as redis:
-            redis.sendall(f"EXISTS {self.keys}\r\n".encode())
-            return redis.recv(64) == b":0\r\n"
+    @abstractmethod
+    def is_empty(self) -> bool: ...
 
     def finish(self, workers: list[Process], count: int) -> float:
         """Checks that all jobs ran. Returns the seconds from the first to the last."""
@@ -61,7 +48,23 @@ class Peer(ABC):
         return float(max(t["last_ns"] for t in busy) - min(t["first_ns"] for t in busy)) / 1e9
 
 
-class BullMQ(Peer):
+class RedisPeer(Peer):
+    """Unless it is given a server, it has a fresh one that saves nothing."""
+
+    keys: str
+    """The keys that exist while a job is waiting or running."""
+
+    def __init__(self, session: Session, server: Redis | None = None) -> None:
+        server = server or Redis(session)
+        self.session, self.port, self.redis = session, server.port, server.process
+
+    def is_empty(self) -> bool:
+        with socket.create_connection(("127.0.0.1", self.port)) as redis:
+            redis.sendall(f"EXISTS {self.keys}\r\n".encode())
+            return redis.recv(64) == b":0\r\n"
+
+
+class BullMQ(RedisPeer):
     keys = "bull:bench:wait bull:bench:active"
 
     @staticmethod
@@ -89,7 +92,7 @@ class BullMQKeeping(BullMQ):
         self.session.run(*self.command("keep", count))
 
 
-class Sidekiq(Peer):
+class Sidekiq(RedisPeer):
     keys = "queue:default"
     script = HERE / "peers/sidekiq.rb"
 
@@ -111,7 +114,7 @@ class Sidekiq(Peer):
         return self.session.start("sidekiq", *options, env=self.env())
 
 
-class Laravel(Peer):
+class Laravel(RedisPeer):
     keys = "queues:default queues:default:reserved"
 
     @staticmethod
@@ -131,6 +134,39 @@ class Laravel(Peer):
 
     def worker(self) -> Process:
         return self.session.start(*self.command("work"))
+
+
+class Graphile(Peer):
+    @staticmethod
+    def terms() -> str:
+        return (
+            f"graphile-worker {npm_version('graphile-worker')} has the settings of its performance "
+            "page: 24 slots, a local queue of 500, and batched completions and failures. It logs "
+            "no job, and is timed only from its first job to its last. It keeps no history, has "
+            "no sandbox, and returns a dead worker's jobs after four hours."
+        )
+
+    @staticmethod
+    def enqueue(payload: str = "'{}'") -> str:
+        return f"graphile_worker.add_job('drill', {payload}::json)"
+
+    def __init__(self, session: Session, server: Postgres) -> None:
+        self.session, self.server = session, server
+        self.command = [NODE, SCRIPTS / "graphile.js", server.url]
+        session.run(*self.command, "migrate")
+
+    def fill(self, count: int) -> None:
+        spec = """json_populate_record(NULL::graphile_worker.job_spec, '{"identifier": "drill"}')"""
+        jobs = f"graphile_worker.add_jobs(array_fill({spec}, ARRAY[{count}]))"
+        expect("jobs added", self.server.sql(f"SELECT count(*) FROM {jobs}"), str(count))
+
+    def worker(self) -> Process:
+        return self.session.start(*self.command, "work")
+
+    def is_empty(self) -> bool:
+        # Each look starts a client and a server process, which take CPU from the workers.
+        time.sleep(0.1 if self.session.quick else 2)
+        return self.server.sql("SELECT EXISTS (SELECT FROM graphile_worker._private_jobs)") == "f"
 
 
 REDIS_TERMS = "Redis saves nothing to disk, so a crash of Redis loses every job in it."

@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from harness.databases import Postgres, Redis
 from harness.process import Process, expect
 from harness.session import PLUGINS, Session
 
@@ -48,7 +49,7 @@ class Project:
         self.folder.mkdir()
         session.cleanup.callback(shutil.rmtree, self.folder)
         self.config = self.folder / "jobwick.toml"
-        lines = ["[backend]", 'kind = "aws"', f'name = "{self.name}"'] if aws else []
+        lines = self._backend()
         settings["plugin"] = str(PLUGINS / f"{plugin}.wasm")
         lines += [f"[jobs.{self.job}]", *(f"{k} = {json.dumps(v)}" for k, v in settings.items())]
         self.config.write_text("\n".join(lines) + "\n")
@@ -57,6 +58,9 @@ class Project:
             _compiled.add(plugin)
             handler = {key: settings[key] for key in settings.keys() & {"handler"}}
             Project(session, plugin, None, **handler).drain()
+
+    def _backend(self) -> list[str]:
+        return ["[backend]", 'kind = "aws"', f'name = "{self.name}"'] if self.aws else []
 
     def start(self, *arguments: object) -> Process:
         return self.session.start(self.session.jobwick, "-c", self.config, *arguments, env=self.aws)
@@ -108,3 +112,20 @@ class Project:
         batch = self.ask("batch", "show", name)[0]
         counts = [batch[count] for count in ("total", "succeeded", "failed", "pending")]
         expect("the batch's total, succeeded, failed and pending", counts, [members, members, 0, 0])
+
+
+class ServerProject(Project):
+    """The drill plugin on PostgreSQL or Redis, provisioned. `url` is another way to the server."""
+
+    def __init__(
+        self, session: Session, server: Postgres | Redis, url: str = "", **settings: object
+    ) -> None:
+        self.server, self.url = server, url or server.url
+        super().__init__(session, "drill", None, **settings)
+        self.run("provision")
+
+    def _backend(self) -> list[str]:
+        return ["[backend]", f'kind = "{self.server.kind}"', f'url = "{self.url}"']
+
+    def succeeded(self) -> int:
+        return sum(counts.get("ok", 0) for counts in self.server.records("stats/hours"))

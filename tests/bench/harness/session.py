@@ -34,7 +34,7 @@ def environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("AWS_", "JOBWICK_", "OTEL_", "REDIS_"))
+        if not name.startswith(("AWS_", "JOBWICK_", "OTEL_", "PG", "REDIS_"))
         and not name.lower().endswith("_proxy")
     } | {
         "AWS_ACCESS_KEY_ID": "test",

@@ -8,10 +8,10 @@
 // As with the drill plugin, a job GETs its `ping`, if it has one, and fails or returns its
 // payload if `do` says so.
 import { readFileSync } from "node:fs";
-import { Agent, get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Job, Queue, UnrecoverableError, Worker } from "bullmq";
 import { Redis } from "ioredis";
+import { nanos, ping } from "./common.js";
 
 type Payload = { ping?: string; do?: string };
 
@@ -19,10 +19,8 @@ const [port, command, amount, ...rest] = process.argv.slice(2);
 const [url, gap] = rest;
 const connection = new Redis(Number(port), "127.0.0.1", { maxRetriesPerRequest: null });
 const opts = { removeOnComplete: command !== "keep" };
-const agent = new Agent({ keepAlive: true });
 
 const payload = (n: number): Payload => (url ? { ping: `${url}/${n}` } : {});
-const nanos = (): number => (performance.timeOrigin + performance.now()) * 1e6;
 
 async function fill(count: number): Promise<void> {
   const queue = new Queue<Payload>("bench", { connection });
@@ -72,12 +70,6 @@ async function send(count: number): Promise<void> {
     console.log(JSON.stringify({ n, sent_ns }));
     await sleep(Number(gap));
   }
-}
-
-function ping(target: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    get(target, { agent }, (response) => response.resume().on("end", resolve)).on("error", reject);
-  });
 }
 
 async function work(concurrency: number): Promise<void> {
