@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import textwrap
 import tomllib
 import unittest
 import uuid
@@ -18,21 +17,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from aws_support import (
-    JOBWICK,
-    PATIENCE,
-    REPO,
-    Handler,
-    Json,
-    Project,
-    Queue,
-    Reply,
-    Server,
-    arn,
-    aws,
-    wait_for,
-)
+from aws_support import JOBWICK, REPO, Json, Project, Queue, arn, aws, wait_for
 from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
+from producers_support import Sink, examples, output
 
 SCHEMA = json.loads((REPO / "docs/envelope.schema.json").read_text())
 VALIDATOR = Draft202012Validator(SCHEMA, format_checker=Draft202012Validator.FORMAT_CHECKER)
@@ -41,37 +28,8 @@ WELCOMED = ("welcome", {"user": 7})
 KEY = "year=2025/a b+c.json"
 
 
-def examples(page: str, language: str) -> list[str]:
-    text = (REPO / "docs" / page).read_text()
-    blocks = re.findall(rf"^ *```{language}\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
-    assert blocks, f"{page} has no {language} example"
-    return [textwrap.dedent(block) for block in blocks]
-
-
-def output(*command: str | Path, cwd: str | None = None, **environment: str) -> str:
-    return subprocess.check_output(
-        command, cwd=cwd, env={**os.environ, **environment}, text=True, timeout=PATIENCE
-    )
-
-
 def route(origin: str, match: str, job: str = "other") -> str:
     return f"[[routes]]\nfrom = '{origin}'\nmatch = '{match}'\njob = '{job}'\n"
-
-
-class Sink(Server):
-    """Every job posts its payload here, under its type's name."""
-
-    def __init__(self) -> None:
-        self.jobs: list[tuple[str, Any]] = []
-        self.alerts: list[Json] = []
-        super().__init__()
-
-    def reply(self, request: Handler, body: bytes) -> Reply:
-        if request.path == "/alerts":
-            self.alerts.append(json.loads(body))
-        else:
-            self.jobs.append((request.path[1:], json.loads(body)))
-        return 200, {}, b""
 
 
 class Shop(unittest.TestCase):
@@ -94,17 +52,15 @@ class Shop(unittest.TestCase):
             aws("sqs").delete_queue(QueueUrl=url)
 
     def configure(self, *more: str) -> None:
-        url = self.sink.url
         parts = [
             f"[backend]\nkind = 'aws'\nname = 'shop'\ntable = '{self.table}'",
-            f"[[notify.channels]]\nkind = 'webhook'\nurl = '{url}/alerts'",
+            f"[[notify.channels]]\nkind = 'webhook'\nurl = '{self.sink.url}/alerts'",
             "[queues.orders]\nfifo = true",
         ]
         for job in JOBS:
             parts.append(
-                f"[jobs.{job}]\nplugin = 'PLUGINS/probe.wasm'\nhandler = 'post'\nattempts = 1\n"
-                f"queue = '{'orders' if job == 'ship' else 'default'}'\n"
-                f"http = ['{url}']\nvars.sink = '{url}/{job}'"
+                f"[jobs.{job}]\nplugin = 'PLUGINS/probe.wasm'\n{self.sink.settings(job)}"
+                f"queue = '{'orders' if job == 'ship' else 'default'}'"
             )
         parts += [*examples("producers.md", "toml"), *more]
         self.project = Project(self.folder, "\n".join(parts))
