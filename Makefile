@@ -5,7 +5,7 @@ RIG := tests/rig/with-localstack
 PLUGINS := $(wildcard plugins/*) $(wildcard tests/guests/*)
 TEST := cargo test --locked --workspace
 # The checks that drive the binary from outside. The longest come first.
-CHECKS := deploy languages libraries authors lambda infra dashboard api producers telemetry docs bench demo
+CHECKS := deploy languages libraries authors lambda infra dashboard api producers servers telemetry docs bench demo
 
 .PHONY: demo build plugins test lint suite bench libraries simulate mutants fuzz soak packaging $(CHECKS:%=check-%)
 
@@ -28,6 +28,7 @@ lint:
 	rustfmt --check --edition 2024 runner/templates/rust/src/lib.rs tests/libraries/rust/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/with-wasm-rust cargo clippy --locked --package jobwick-sdk --target wasm32-unknown-unknown --target-dir target/wasm -- -D warnings
+	tests/e2e/client
 	tests/rig/lint
 
 # Its tests mostly wait, so more of them run than there are cores. ONLY=name picks some.
@@ -36,7 +37,7 @@ suite: plugins
 	$(TEST) --no-run
 	$(RIG) $(TEST) --offline -- --test-threads 4 $(ONLY)
 
-check-api check-deploy check-dashboard check-producers check-telemetry: check-%:
+check-api check-deploy check-dashboard check-producers check-servers check-telemetry: check-%:
 	tests/e2e/$*
 
 check-docs:

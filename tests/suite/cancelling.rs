@@ -16,6 +16,13 @@ on_every_backend!(
     a_running_job_is_stopped_and_its_transaction_rolled_back,
 );
 
+on_own_queues!(
+    a_cancelled_job_stays_so_when_its_type_and_queue_change,
+    a_cancellation_of_delayed_jobs_that_is_cut_off_is_finished_by_a_worker,
+    an_order_for_waiting_jobs_spares_one_that_was_running_and_comes_back,
+    an_id_cancels_every_job_that_has_it_and_none_shows_its_payload_without_history,
+);
+
 const JOBS: &str = r#"
 [queues.ordered]
 fifo = true
@@ -168,9 +175,8 @@ async fn a_worker_finishes_a_bulk_action_whose_process_has_died() {
     );
 }
 
-#[tokio::test]
-async fn a_cancelled_job_stays_so_when_its_type_and_queue_change() {
-    let world = World::embedded(JOBS).await;
+async fn a_cancelled_job_stays_so_when_its_type_and_queue_change(backend: Backend) {
+    let world = World::new(backend, JOBS).await;
     let id = world.send(world.ping("ordered", "/job")).await;
     world.reload("queue = 'ordered'", "rate = '1/s'").await;
     assert_eq!(world.steer(Order::Cancel, &id).await, Outcome::Done);
@@ -178,10 +184,9 @@ async fn a_cancelled_job_stays_so_when_its_type_and_queue_change() {
     assert_eq!((world.site.hits("/job"), world.is_empty().await), (0, true));
 }
 
-#[tokio::test]
-async fn a_cancellation_of_delayed_jobs_that_is_cut_off_is_finished_by_a_worker() {
+async fn a_cancellation_of_delayed_jobs_that_is_cut_off_is_finished_by_a_worker(backend: Backend) {
     for commits in 1..6 {
-        let world = World::embedded(JOBS).await;
+        let world = World::new(backend, JOBS).await;
         let mut delayed = world.ping("drill", "/job");
         delayed.schedule(world.now() + 5 * DAY);
         world.send_batch("b", Some("post"), vec![delayed; 30]).await;
@@ -215,9 +220,8 @@ async fn a_stuck_group_that_is_cancelled_by_its_ids_runs_no_more(backend: Backen
     assert_eq!(folder.site.hits("/job"), 1);
 }
 
-#[tokio::test]
-async fn an_order_for_waiting_jobs_spares_one_that_was_running_and_comes_back() {
-    let folder = Folder::embedded(JOBS).await;
+async fn an_order_for_waiting_jobs_spares_one_that_was_running_and_comes_back(backend: Backend) {
+    let folder = Folder::new(backend, JOBS).await;
     folder.site.at_first("/job", 1, Reply::never());
     let id = folder.ok(r#"send drill '{"ping":"@site/job"}'"#).await;
     let mut worker = folder.start("work");
@@ -230,9 +234,10 @@ async fn an_order_for_waiting_jobs_spares_one_that_was_running_and_comes_back() 
     assert_eq!(folder.json(&format!("jobs show {id}")).await[0]["state"], "succeeded");
 }
 
-#[tokio::test]
-async fn an_id_cancels_every_job_that_has_it_and_none_shows_its_payload_without_history() {
-    let world = World::embedded(&format!("history = false\n{JOBS}")).await;
+async fn an_id_cancels_every_job_that_has_it_and_none_shows_its_payload_without_history(
+    backend: Backend,
+) {
+    let world = World::new(backend, &format!("history = false\n{JOBS}")).await;
     world.clock.stop();
     let admin = world.admin();
     for delay in [None, None, None, Some(Period(DAY)), Some(Period(DAY))] {

@@ -9,6 +9,11 @@ on_every_backend!(
     a_worker_leaves_a_new_job_type_to_those_that_know_it,
 );
 
+on_own_queues!(
+    a_queue_that_is_no_longer_fifo_strands_no_job,
+    in_a_rolling_deploy_no_job_of_a_new_limited_type_fails,
+);
+
 const DRILL: &str = "[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\n";
 
 async fn the_jobs_of_a_queue_that_has_left_the_config_are_run(backend: Backend) {
@@ -34,9 +39,9 @@ async fn the_jobs_of_a_queue_that_has_left_the_config_are_run(backend: Backend) 
     assert_lacks(folder.ok("status").await, "is not in the config");
 }
 
-#[tokio::test]
-async fn a_queue_that_is_no_longer_fifo_strands_no_job() {
-    let folder = Folder::embedded(&format!("{DRILL}queue = 'q'\n[queues.q]\nfifo = true\n")).await;
+async fn a_queue_that_is_no_longer_fifo_strands_no_job(backend: Backend) {
+    let folder =
+        Folder::new(backend, &format!("{DRILL}queue = 'q'\n[queues.q]\nfifo = true\n")).await;
     for _ in 0..3 {
         folder.ok(r#"send drill '{"ping": "@site/job"}'"#).await;
     }
@@ -67,10 +72,10 @@ async fn a_worker_leaves_a_new_job_type_to_those_that_know_it(backend: Backend) 
     assert_eq!(world.failure_kinds().await, [Kind::UnknownJob; 2]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn in_a_rolling_deploy_no_job_of_a_new_limited_type_fails() {
+async fn in_a_rolling_deploy_no_job_of_a_new_limited_type_fails(backend: Backend) {
     let world =
-        World::embedded(&format!("{DRILL}concurrency = 3\n[jobs.old]\nplugin = \"@drill\"")).await;
+        World::new(backend, &format!("{DRILL}concurrency = 3\n[jobs.old]\nplugin = \"@drill\""))
+            .await;
     let older = world.engine_with(|text| text.replace("jobs.drill", "jobs.gone")).await;
     let workers = [world.engine.clone(), older].map(|engine| Worker::new(engine, 10, false));
     let watch = async {

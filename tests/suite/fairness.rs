@@ -10,6 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
 
+on_own_queues!(
+    a_job_of_another_type_takes_the_next_free_slot,
+    a_job_of_another_tenant_takes_the_next_free_slot,
+    tenants_take_turns_also_after_a_delay_and_leave_nothing_behind,
+    a_fifo_queue_gets_its_weight,
+    a_worker_serves_only_the_queues_that_it_is_given,
+);
+
 fn config(settings: &str) -> String {
     ["other", "import"]
         .map(|job| format!("[jobs.{job}]\nplugin = \"@drill\"\nhttp = ['@site']\n"))
@@ -45,24 +53,21 @@ async fn next_beside_a_backlog(world: &World, late: Envelope) -> Vec<String> {
     world.site.paths("/job").split_off(4)
 }
 
-#[tokio::test]
-async fn a_job_of_another_type_takes_the_next_free_slot() {
-    let world = World::embedded(&config("")).await;
+async fn a_job_of_another_type_takes_the_next_free_slot(backend: Backend) {
+    let world = World::new(backend, &config("")).await;
     assert_eq!(
         next_beside_a_backlog(&world, world.ping("other", "/job/late")).await[0],
         "/job/late"
     );
 }
 
-#[tokio::test]
-async fn a_job_of_another_tenant_takes_the_next_free_slot() {
-    let world = World::embedded(&config("fair_key = 'customer'")).await;
+async fn a_job_of_another_tenant_takes_the_next_free_slot(backend: Backend) {
+    let world = World::new(backend, &config("fair_key = 'customer'")).await;
     assert_eq!(next_beside_a_backlog(&world, of_tenant(&world, "late")).await[0], "/job/late");
 }
 
-#[tokio::test]
-async fn tenants_take_turns_also_after_a_delay_and_leave_nothing_behind() {
-    let world = World::embedded(&config("fair_key = 'customer'")).await;
+async fn tenants_take_turns_also_after_a_delay_and_leave_nothing_behind(backend: Backend) {
+    let world = World::new(backend, &config("fair_key = 'customer'")).await;
     let delayed = |tenant| {
         let mut job = of_tenant(&world, tenant);
         job.schedule(world.now() + MINUTE);
@@ -83,11 +88,22 @@ async fn tenants_take_turns_also_after_a_delay_and_leave_nothing_behind() {
     );
 
     world.pass(MINUTE, 1).await;
-    let database =
-        rusqlite::Connection::open(world.folder.path().join(".jobwick/jobwick.db")).unwrap();
-    let tenants: i64 =
-        database.query_row("SELECT count(*) FROM tenants", [], |row| row.get(0)).unwrap();
-    assert_eq!((world.site.hits("/job"), tenants), (210, 0));
+    assert_eq!(world.site.hits("/job"), 210);
+    let settings = &world.project.config.backend;
+    let tenants: i64 = match backend {
+        Backend::Embedded => {
+            let database =
+                rusqlite::Connection::open(world.project.config.embedded_file()).unwrap();
+            database.query_row("SELECT count(*) FROM tenants", [], |row| row.get(0)).unwrap()
+        }
+        Backend::Redis => {
+            let key = format!("{{{}}}:tenants:default", settings.name());
+            Server::shared("redis").await.command(&["HLEN", &key]).await
+        }
+        // PostgreSQL keeps nothing for a tenant but its messages.
+        _ => return,
+    };
+    assert_eq!(tenants, 0);
 }
 
 #[tokio::test]
@@ -142,11 +158,12 @@ async fn on_sqs_every_copy_has_its_fair_group_and_none_becomes_a_fifo_group() {
     assert_eq!(world.failures().await[0].job.group, None);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_fifo_queue_gets_its_weight() {
-    let world =
-        World::embedded(&config("queue = 'ordered'\n[queues.ordered]\nfifo = true\nweight = 10"))
-            .await;
+async fn a_fifo_queue_gets_its_weight(backend: Backend) {
+    let world = World::new(
+        backend,
+        &config("queue = 'ordered'\n[queues.ordered]\nfifo = true\nweight = 10"),
+    )
+    .await;
     let ordered =
         |n| Envelope { group: Some(format!("g{}", n % 100)), ..world.ping("import", "/job/heavy") };
     world.send_all((0..1000).flat_map(|n| [ordered(n), world.ping("other", "/job/light")])).await;
@@ -156,9 +173,8 @@ async fn a_fifo_queue_gets_its_weight() {
     assert!((40..=300).contains(&light), "{light} of the first 1,000 were from the light queue");
 }
 
-#[tokio::test]
-async fn a_worker_serves_only_the_queues_that_it_is_given() {
-    let folder = Folder::embedded(&config("queue = 'gpu'\n[queues.gpu]")).await;
+async fn a_worker_serves_only_the_queues_that_it_is_given(backend: Backend) {
+    let folder = Folder::new(backend, &config("queue = 'gpu'\n[queues.gpu]")).await;
     assert_has(
         folder.fails(2, "work --queue gpo").await,
         "the config has no queue gpo; did you mean `gpu`?",

@@ -11,6 +11,12 @@ use crate::support::*;
 
 on_every_backend!(a_job_is_found_in_every_state_and_says_why_it_waits, pages_show_each_job_once);
 
+on_own_queues!(
+    a_backlog_on_the_queue_is_listed_whole_and_found_by_id,
+    an_id_that_is_used_again_means_its_newest_job,
+    each_job_that_fails_under_one_id_is_stored_and_found,
+);
+
 const JOBS: &str = "[jobs.drill]\nplugin = \"@drill\"\nbackoff = '10m'\n[jobs.held]\nplugin = \"@drill\"\n[jobs.slow]\nplugin = \"@drill\"\nrate = '1/h'\n";
 
 async fn a_job_is_found_in_every_state_and_says_why_it_waits(backend: Backend) {
@@ -92,9 +98,8 @@ async fn pages_show_each_job_once(backend: Backend) {
     assert!(shown.iter().eq(jobs.iter().rev().map(|job| &job.id)));
 }
 
-#[tokio::test]
-async fn a_backlog_on_the_queue_is_listed_whole_and_found_by_id() {
-    let world = World::embedded(JOBS).await;
+async fn a_backlog_on_the_queue_is_listed_whole_and_found_by_id(backend: Backend) {
+    let world = World::new(backend, JOBS).await;
     let jobs: Vec<_> = (0..5000).map(|n| world.job("drill", json!({ "n": n }))).collect();
     world.send_all(jobs.clone()).await;
     world.step(&world.engine).await;
@@ -106,9 +111,8 @@ async fn a_backlog_on_the_queue_is_listed_whole_and_found_by_id() {
     }
 }
 
-#[tokio::test]
-async fn an_id_that_is_used_again_means_its_newest_job() {
-    let world = World::embedded(JOBS).await;
+async fn an_id_that_is_used_again_means_its_newest_job(backend: Backend) {
+    let world = World::new(backend, JOBS).await;
     for n in [1, 2] {
         let request = SendRequest::new("drill", json(&json!({ "n": n })));
         world
@@ -162,9 +166,8 @@ async fn a_field_is_found_in_any_item_of_a_list_and_among_failures() {
     }
 }
 
-#[tokio::test]
-async fn each_job_that_fails_under_one_id_is_stored_and_found() {
-    let world = World::embedded(JOBS).await;
+async fn each_job_that_fails_under_one_id_is_stored_and_found(backend: Backend) {
+    let world = World::new(backend, JOBS).await;
     world.clock.stop();
     for n in [1, 1, 2, 1] {
         let request = SendRequest::new("drill", json(&json!({ "do": "permanent", "n": n })));

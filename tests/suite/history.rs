@@ -14,6 +14,8 @@ on_every_backend!(
     a_job_ends_while_the_store_is_down_and_its_record_follows,
 );
 
+on_own_queues!(past_its_size_history_loses_the_oldest,);
+
 const JOBS: &str = "[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\nattempts = 2\nbackoff = '10s'\n[jobs.spawn]\nplugin = \"@probe\"\n";
 
 /// 10 kB that compress to no less than half, so that a few jobs make much history.
@@ -122,9 +124,8 @@ async fn each_job_type_says_how_long_its_records_stay() {
     }
 }
 
-#[tokio::test]
-async fn past_its_size_history_loses_the_oldest() {
-    let world = World::embedded(&format!("history_size = '64KiB'\n{JOBS}")).await;
+async fn past_its_size_history_loses_the_oldest(backend: Backend) {
+    let world = World::new(backend, &format!("history_size = '64KiB'\n{JOBS}")).await;
     let mut ids = Vec::new();
     for _ in 0..4 {
         let jobs: Vec<_> = (0..30).map(|_| world.job("drill", json!({ "x": filler() }))).collect();

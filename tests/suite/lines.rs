@@ -13,6 +13,8 @@ on_every_backend!(
     jobs_in_line_are_counted_age_and_expire,
 );
 
+on_own_queues!(a_line_keeps_its_order_and_a_newcomer_goes_behind,);
+
 fn drill(settings: &str) -> String {
     format!("[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\n{settings}")
 }
@@ -117,9 +119,8 @@ async fn an_expire_that_is_added_to_the_config_reaches_jobs_in_line() {
     assert_eq!(world.failure_kinds().await, [Kind::Expired; 3]);
 }
 
-#[tokio::test]
-async fn a_line_keeps_its_order_and_a_newcomer_goes_behind() {
-    let world = World::embedded(&drill("rate = '1/m'")).await;
+async fn a_line_keeps_its_order_and_a_newcomer_goes_behind(backend: Backend) {
+    let world = World::new(backend, &drill("rate = '1/m'")).await;
     for job in pings(&world, 5, "/job") {
         world.send(Envelope { since: world.now(), ..job }).await;
         world.pass(SECOND, 1).await;

@@ -6,6 +6,11 @@ use crate::support::*;
 
 on_every_backend!(jobs_keep_their_order_when_only_some_are_unique);
 
+on_own_queues!(
+    follow_ups_keep_their_order_whether_they_are_unique_members_or_plain,
+    a_worker_that_wakes_after_its_visibility_has_passed_goes_no_further_with_the_job,
+);
+
 const CONFIG: &str = "[queues.ordered]\nfifo = true\n[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\nqueue = 'ordered'\n[jobs.perform]\nplugin = \"@probe\"\nhttp = ['@site']\n";
 
 fn assert_in_order(world: &World, count: usize) {
@@ -24,10 +29,9 @@ async fn jobs_keep_their_order_when_only_some_are_unique(backend: Backend) {
     assert_in_order(&world, 8);
 }
 
-#[tokio::test]
-async fn follow_ups_keep_their_order_whether_they_are_unique_members_or_plain() {
+async fn follow_ups_keep_their_order_whether_they_are_unique_members_or_plain(backend: Backend) {
     for queue_refuses in [false, true] {
-        let world = World::embedded(CONFIG).await;
+        let world = World::new(backend, CONFIG).await;
         let batch = Some(jobwick::job::NewBatch { name: "b".into(), then: None, data: None });
         let plan = jobwick::engine::UploadPlan { fingerprint: "b".into(), batch };
         let upload = world.engine.uploads.start(plan).await.unwrap().unwrap();
@@ -48,10 +52,11 @@ async fn follow_ups_keep_their_order_whether_they_are_unique_members_or_plain() 
     }
 }
 
-#[tokio::test]
-async fn a_worker_that_wakes_after_its_visibility_has_passed_goes_no_further_with_the_job() {
+async fn a_worker_that_wakes_after_its_visibility_has_passed_goes_no_further_with_the_job(
+    backend: Backend,
+) {
     let config = "[backend]\nvisibility = '2s'\n[queues.ordered]\nfifo = true\n[jobs.perform]\nplugin = \"@probe\"\nhttp = ['@site']\nqueue = 'ordered'\n";
-    let folder = Folder::embedded(config).await;
+    let folder = Folder::new(backend, config).await;
     let release = tokio_util::sync::CancellationToken::new();
     folder.site.at_first("/start", 1, Reply::status(200).held(&release));
     for n in 1..=2 {

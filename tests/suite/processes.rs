@@ -11,6 +11,7 @@ on_every_backend!(
     a_long_job_stays_hidden_from_other_workers,
     a_stopping_worker_finishes_what_it_started_and_gives_back_the_rest
 );
+on_servers!(time_comes_from_the_server);
 
 fn drill(visibility: &str) -> String {
     format!(
@@ -239,4 +240,23 @@ async fn past_a_limit_the_refusal_needs_little_memory_and_time() {
         assert!(matches!(ran.code, 1 | 2), "{line} ended with {}", ran.code);
         assert_has(ran.err, refusal);
     }
+}
+
+async fn time_comes_from_the_server(backend: Backend) {
+    use jobwick::time::{Clock, SystemClock, Time};
+    let folder = Folder::new(backend, "[jobs.a]\nplugin = \"@drill\"").await;
+    let off_by = |offset| format!("env FAKETIME_DONT_FAKE_MONOTONIC=1 faketime -f {offset}");
+    let began = SystemClock.now();
+    assert_eq!(
+        folder.run_under(&off_by("-3h"), "send a --id a --delay 1s --expire 10m").await.code,
+        0
+    );
+    assert_eq!(folder.run_under(&off_by("+3h"), "work --until-empty").await.code, 0);
+    let job = folder.json("jobs show a").await.remove(0);
+    let time = |field: &str| serde_json::from_value::<Time>(job[field].clone()).unwrap();
+    assert_eq!(job["state"], "succeeded");
+    assert!(
+        began - MINUTE < time("accepted") && time("ended") < SystemClock.now() + MINUTE,
+        "{job}"
+    );
 }

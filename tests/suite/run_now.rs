@@ -12,6 +12,8 @@ on_every_backend!(
     two_operators_retry_a_failure_once,
 );
 
+on_own_queues!(a_job_goes_to_the_front_of_its_line_and_passes_no_limit_or_pause,);
+
 const JOBS: &str = r#"
 [queues.ordered]
 fifo = true
@@ -85,9 +87,8 @@ async fn two_operators_retry_a_failure_once(backend: Backend) {
     assert_eq!((world.site.hits("/job"), world.failures().await.len()), (40, 0));
 }
 
-#[tokio::test]
-async fn a_job_goes_to_the_front_of_its_line_and_passes_no_limit_or_pause() {
-    let world = World::embedded(JOBS).await;
+async fn a_job_goes_to_the_front_of_its_line_and_passes_no_limit_or_pause(backend: Backend) {
+    let world = World::new(backend, JOBS).await;
     let mut ids = Vec::new();
     for n in 0..4 {
         ids.push(world.send(world.ping("slow", &format!("/job/{n}"))).await);

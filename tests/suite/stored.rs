@@ -1,8 +1,9 @@
-//! What this release stores must open whole in every later one. `tests/stored/v1` never changes.
+//! What this release stores must open whole in every later one. Nothing in `tests/stored` changes.
 //!
-//! `FREEZE=tests/stored/v2 cargo test freeze -- --ignored` writes the fixtures of a new version.
+//! `FREEZE=tests/stored/v2 cargo test freeze_files -- --ignored` writes the fixtures of a new
+//! version, and `freeze_servers` those of PostgreSQL and Redis.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use aws_sdk_dynamodb::types::AttributeValue as Attribute;
@@ -19,6 +20,11 @@ on_every_backend!(
     a_filter_cancels_a_job_that_version_1_delayed,
     jobs_that_version_1_left_parked_or_reserved_still_run,
     what_version_1_stored_opens_whole
+);
+
+on_backends!(
+    [aws: Aws, postgres: Postgres, redis: Redis]
+    what_version_1_stored_opens_whole_after_a_move
 );
 
 const THEN: &str = "2030-01-01T00:00:30Z";
@@ -68,7 +74,7 @@ async fn fill(world: &World) {
 
 #[tokio::test]
 #[ignore = "it writes fixtures"]
-async fn freeze() {
+async fn freeze_files() {
     let folder = root().join(std::env::var("FREEZE").expect("FREEZE names the new folder"));
     std::fs::create_dir(&folder).unwrap();
     let save = |name: &str, text: String| std::fs::write(folder.join(name), text + "\n").unwrap();
@@ -119,12 +125,82 @@ async fn freeze() {
     std::fs::copy(root().join("sdk/wit/plugin.wit"), folder.join("plugin.wit")).unwrap();
 }
 
+/// Stands for the schema's name in the dump.
+const SAMPLE_SCHEMA: &str = "jobwick_sample";
+
+#[tokio::test]
+#[ignore = "it writes fixtures"]
+async fn freeze_servers() {
+    let folder = root().join(std::env::var("FREEZE").expect("FREEZE names the new folder"));
+    std::fs::create_dir(&folder).unwrap();
+    let filled = async |backend| {
+        let world = World::new(backend, &config()).await;
+        fill(&world).await;
+        world.enqueue("double", json!(21), json!({ "id": "unsorted" })).await;
+        world
+    };
+
+    let name = filled(Backend::Postgres).await.project.config.backend.name().to_owned();
+    let mut dump = std::process::Command::new(tools().join("postgres/bin/pg_dump"));
+    dump.args([
+        "--inserts",
+        "--no-owner",
+        "--schema",
+        &name,
+        &Server::shared("postgres").await.url(),
+    ]);
+    let dump =
+        String::from_utf8(dump.output().unwrap().stdout).unwrap().replace(&name, SAMPLE_SCHEMA);
+    let without_psql: Vec<_> = dump.lines().filter(|line| !line.starts_with('\\')).collect();
+    std::fs::write(folder.join("postgres.dump"), without_psql.join("\n")).unwrap();
+
+    let prefix = format!("{{{}}}:", filled(Backend::Redis).await.project.config.backend.name());
+    let server = Server::shared("redis").await;
+    let mut keys = BTreeMap::new();
+    for key in server.command::<Vec<String>>(&["KEYS", &format!("{prefix}*")]).await {
+        let dump: Vec<u8> = server.command(&["DUMP", &key]).await;
+        keys.insert(key[prefix.len()..].to_owned(), BASE64_STANDARD.encode(dump));
+    }
+    std::fs::write(folder.join("redis.json"), format!("{:#}\n", json!(keys))).unwrap();
+}
+
 async fn thawed(backend: Backend) -> World {
     if backend == Backend::Embedded {
         return World::with_database(&config(), &fixture("jobwick.db")).await;
     }
     let world = World::new(backend, &config()).await;
-    let (client, table) = table(&world).await;
+    let name = world.project.config.backend.name();
+    let sample =
+        |file| std::fs::read_to_string(root().join("tests/stored/servers-v1").join(file)).unwrap();
+    match backend {
+        Backend::Postgres => {
+            let dump = sample("postgres.dump").replace(SAMPLE_SCHEMA, name);
+            Server::shared("postgres")
+                .await
+                .sql(&format!("DROP SCHEMA {name} CASCADE; {dump}"))
+                .await;
+            world.project.server().unwrap().provision().await.unwrap();
+        }
+        Backend::Redis => {
+            let keys: BTreeMap<String, String> =
+                serde_json::from_str(&sample("redis.json")).unwrap();
+            for (key, dump) in keys {
+                let mut restore = ::redis::cmd("RESTORE");
+                restore
+                    .arg(format!("{{{name}}}:{key}"))
+                    .arg(0)
+                    .arg(BASE64_STANDARD.decode(dump).unwrap());
+                let mut connection = Server::shared("redis").await.connection().await.unwrap();
+                restore.arg("REPLACE").exec_async(&mut connection).await.unwrap();
+            }
+        }
+        _ => thaw_on_aws(&world).await,
+    }
+    world
+}
+
+async fn thaw_on_aws(world: &World) {
+    let (client, table) = table(world).await;
     for line in std::fs::read_to_string(fixture("dynamodb.jsonl")).unwrap().lines() {
         let attribute = |(name, value): (String, HashMap<String, String>)| match value
             .into_iter()
@@ -145,11 +221,25 @@ async fn thawed(backend: Backend) -> World {
     for body in std::fs::read_to_string(fixture("envelopes.jsonl")).unwrap().lines() {
         world.send_raw(body).await;
     }
-    world
 }
 
 async fn what_version_1_stored_opens_whole(backend: Backend) {
     let world = thawed(backend).await;
+    check_whole(&world).await;
+    if matches!(backend, Backend::Postgres | Backend::Redis) {
+        assert_eq!(world.state("unsorted").await, State::Succeeded);
+    }
+}
+
+async fn what_version_1_stored_opens_whole_after_a_move(backend: Backend) {
+    let old = thawed(Backend::Embedded).await;
+    let world = World::new(backend, &config()).await;
+    world.clock.set(THEN);
+    world.migrate_from(&old).await.unwrap();
+    check_whole(&world).await;
+}
+
+async fn check_whole(world: &World) {
     world.clock.set(THEN);
     world.clock.advance(30 * SECOND);
     let (failed, status) = (world.failure("failed-1").await, world.engine.status().await.unwrap());

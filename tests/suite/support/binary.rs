@@ -51,6 +51,13 @@ impl Folder {
         folder
     }
 
+    /// On a server of the test's own, with nothing provisioned. `more` is further keys of `[backend]`.
+    pub async fn on_server(url: &str, more: &str, config: &str) -> Self {
+        let kind = if url.starts_with("postgres") { "postgres" } else { "redis" };
+        Self::embedded(&format!("{config}\n[backend]\nkind = '{kind}'\nurl = '{url}'\n{more}\n"))
+            .await
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }

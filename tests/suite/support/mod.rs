@@ -69,6 +69,12 @@ pub fn plugin(name: &str) -> PathBuf {
     path
 }
 
+/// Where the rig installs servers.
+pub fn tools() -> PathBuf {
+    let usual = || std::env::home_dir().unwrap().join(".cache/jobwick-tools");
+    std::env::var_os("JOBWICK_TOOLS").map_or_else(usual, PathBuf::from)
+}
+
 pub fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::Write::write_all(&mut encoder, plain).unwrap();

@@ -136,20 +136,24 @@ impl Server {
     }
 
     /// On Redis.
-    pub async fn command<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
+    pub async fn command<T: ::redis::FromRedisValue>(&self, words: &[&str]) -> T {
         self.try_command(words).await.unwrap()
     }
 
-    pub async fn try_command<T: redis::FromRedisValue>(
+    pub async fn try_command<T: ::redis::FromRedisValue>(
         &self,
         words: &[&str],
-    ) -> redis::RedisResult<T> {
-        let settings = redis::AsyncConnectionConfig::new()
+    ) -> ::redis::RedisResult<T> {
+        ::redis::cmd(words[0]).arg(&words[1..]).query_async(&mut self.connection().await?).await
+    }
+
+    pub async fn connection(&self) -> ::redis::RedisResult<::redis::aio::MultiplexedConnection> {
+        let patient = ::redis::AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
-        let client = redis::Client::open(self.url())?;
-        let mut connection = client.get_multiplexed_async_connection_with_config(&settings).await?;
-        redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await
+        ::redis::Client::open(self.url())?
+            .get_multiplexed_async_connection_with_config(&patient)
+            .await
     }
 
     /// On PostgreSQL. Returns the first column.

@@ -9,19 +9,21 @@ use futures::future::join_all;
 use jobwick::app::Project;
 use jobwick::backend::aws::Aws;
 use jobwick::backend::aws::provision::provision;
+use jobwick::backend::sqlite::Sqlite;
 use jobwick::backend::{Delivery, Outgoing, Parts, Queue, Range, Settlement, Store};
-use jobwick::config::{Reference, Source};
+use jobwick::config::{BackendKind, Reference, Source};
 use jobwick::engine::{
     Accepted, Capacity, Engine, Failed, Filter, Invocation, Kept, NewJob, Sorted, Tally, UploadPlan,
 };
 use jobwick::job::{Envelope, NewBatch, Outcome, Report, json, new_id};
 use jobwick::sandbox::{Plugin, Runtime};
 use jobwick::time::{Clock, MINUTE, Time};
+use jobwick_core::migration::{Migration, Moved};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::spy::Spy;
-use super::{Backend, Site, TestClock};
+use super::{Backend, Server, Site, TestClock};
 
 /// Every reference in a test's config has this value.
 pub const SECRET: &str = "s3cret/Key+42";
@@ -196,6 +198,35 @@ impl World {
     pub async fn send_raw(&self, body: impl ToString) {
         let message = Outgoing::new(body.to_string());
         self.spy.send("default", vec![message]).await.remove(0).unwrap();
+    }
+
+    /// As an application does on PostgreSQL or Redis. Returns the job's id.
+    pub async fn enqueue(&self, job: &str, payload: Value, mut options: Value) -> String {
+        let backend = &self.project.config.backend;
+        if backend.kind == BackendKind::Postgres {
+            let session = Server::shared("postgres").await.session("postgres").await;
+            let call = format!("SELECT {}.enqueue($1, $2::text, $3::text::jsonb)", backend.name());
+            let row =
+                session.query_one(&call, &[&job, &payload.to_string(), &options.to_string()]).await;
+            return row.unwrap().get(0);
+        }
+        options["job"] = job.into();
+        options["payload"] = payload;
+        let inbox = format!("{{{}}}:inbox", backend.name());
+        let entry = Server::shared("redis")
+            .await
+            .command(&["XADD", &inbox, "*", "body", &options.to_string()])
+            .await;
+        options["id"].as_str().map_or(entry, str::to_owned)
+    }
+
+    /// As `jobwick migrate` does.
+    pub async fn migrate_from(&self, old: &Self) -> anyhow::Result<Moved> {
+        let config = &old.project.config;
+        let from = Sqlite::open(&config.embedded_file(), config.topology(), self.clock.clone())?;
+        let to =
+            Parts { queue: self.spy.clone(), store: self.spy.clone(), clock: self.clock.clone() };
+        Migration { from: &from, to: &to, config: &self.project.config }.run(|_| {}).await
     }
 
     /// One attempt, with no queue.

@@ -2,7 +2,7 @@
 
 -- Why `value` does not suit the option `name`, or NULL if it does.
 CREATE FUNCTION "jobwick".option_problem(name text, value jsonb) RETURNS text
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     string text := CASE WHEN jsonb_typeof(value) = 'string' THEN value #>> '{}' END;
     seconds numeric := CASE WHEN jsonb_typeof(value) = 'number' THEN value::numeric END;
@@ -17,7 +17,7 @@ BEGIN
             RETURN 'must be a string of 1 to 512 bytes';
         END IF;
     WHEN name = 'at' THEN
-        IF (string ~ '^\d{4}-\d\d-\d\d') IS NOT true THEN
+        IF "jobwick".time_in(string) IS NULL THEN
             RETURN 'must be a time such as "2030-01-31T09:00:00Z"';
         END IF;
     WHEN name IN ('delay', 'expire', 'unique_for') THEN
@@ -50,13 +50,30 @@ $$;
 
 -- Reads "90s", "1h 30m", "5 days" or an interval's own text. NULL if it is none of them.
 CREATE FUNCTION "jobwick".seconds_in(duration text) RETURNS numeric
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     -- A year is 365 days, as it is in the config.
     RETURN round(extract(epoch FROM duration::interval)::numeric, 3)
         - extract(year FROM duration::interval)::numeric * 21600;
 EXCEPTION WHEN data_exception THEN
     RETURN NULL;
+END $$;
+
+-- NULL if it is no date, or no time on one.
+CREATE FUNCTION "jobwick".time_in(written text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE WHEN written ~ '^\d{4}-\d\d-\d\d' THEN written::timestamptz END;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END $$;
+
+-- PostgreSQL's own error would quote the text.
+CREATE FUNCTION "jobwick".checked_json(written text) RETURNS json LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN written::json;
+EXCEPTION WHEN invalid_text_representation THEN
+    RAISE invalid_text_representation
+    USING MESSAGE = 'the payload is not valid JSON; to send plain text, wrap it in to_jsonb()';
 END $$;
 
 -- The options as an envelope has them.
@@ -127,7 +144,7 @@ BEGIN
     job_id := coalesce(job_id, lpad(to_hex(now_ms), 12, '0') || '7'
         || substr(replace(gen_random_uuid()::text, '-', ''), 14));
     body := '{"id":' || to_json(job_id) || ',"job":"' || job || '","payload":'
-        || payload::text::json || more || '}';
+        || "jobwick".checked_json(payload::text) || more || '}';
     IF octet_length(body) > 1032192 THEN
         RAISE program_limit_exceeded USING MESSAGE = format(
             'the job is %s bytes, and the limit is 1032192; keep the data in a table and send its key',

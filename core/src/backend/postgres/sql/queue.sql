@@ -115,6 +115,8 @@ BEGIN
                 EXIT WHEN cardinality(taken) = most;
             END IF;
         END LOOP;
+        -- It has become ready since this call read the clock, and keeps its turn for the next one.
+        EXIT WHEN cardinality(taken) = 0 AND now_ms + 1000 > ANY(all_visible);
         PERFORM "jobwick".save_page(page.id, all_receives, all_visible, now_ms);
         most := most - cardinality(taken);
         most_bytes := most_bytes - octet_length(page.bodies);

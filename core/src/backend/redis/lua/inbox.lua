@@ -30,7 +30,10 @@ function operations.take()
         redis.call("HSET", common.prefix .. "refused", id, #fields == 2 and fields[2] or cjson.encode(fields))
       end
       table.insert(arrivals, { id, body })
-      bytes_left, start = bytes_left - #(body or ""), "(" .. id
+      bytes_left, start = bytes_left - #fields[2], "(" .. id
+      if bytes_left < 0 then
+        break
+      end
     end
   end
   return arrivals
