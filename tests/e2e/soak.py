@@ -1,44 +1,43 @@
 #!/usr/bin/env python3
-"""Runs JOBS jobs on three workers, two of which are killed at random. The third must not grow."""
+"""Runs jobs on three workers under faults, and fails if one is lost or miscounted.
 
-import json
+embedded         JOBS jobs. Two workers are killed at random, and the third must not grow.
+postgres, redis  A mixed load, while workers are killed, cut off and partitioned, and the server
+                 crashes. It needs Linux with user namespaces, and iproute2.
+
+JOBWICK names the runner (default: target/release/jobwick). Build it and the plugins first.
+"""
+
+import argparse
 import os
 import random
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
-JOBWICK = Path(os.environ.get("JOBWICK", ROOT / "target/release/jobwick")).resolve()
+from soak_network import run_isolated
+from soak_remote import RemoteSoak
+from soak_servers import SERVERS
+from soak_support import DRILL, JOBWICK, Project, footprint
+
 JOBS = int(os.environ.get("JOBS", "1000000"))
 CONFIG = f"""
 [backend]
 visibility = "5s"
 [jobs.drill]
-plugin = "{ROOT}/target/plugins/drill.wasm"
+plugin = "{DRILL}"
 attempts = 2
 backoff = "100ms"
 """
 
 
-def footprint(pid: int) -> tuple[int, int]:
-    """Anonymous memory in MB, and open descriptors."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("RssAnon:")[1].split()[0]) // 1024, len(
-        list(Path(f"/proc/{pid}/fd").iterdir())
-    )
-
-
-class Soak(unittest.TestCase):
-    folder: Path
-
-    def jobwick(self, *words: str) -> dict[str, Any]:
-        return dict(
-            json.loads(subprocess.check_output([JOBWICK, *words, "--json"], cwd=self.folder))
-        )
+class EmbeddedSoak(Project):
+    def __init__(self, seed: int) -> None:
+        super().__init__("test_no_job_is_lost_and_nothing_leaks")
+        self.seed = seed
 
     def worker(self) -> subprocess.Popen[bytes]:
         worker = subprocess.Popen([JOBWICK, "work"], cwd=self.folder, stderr=subprocess.DEVNULL)
@@ -57,7 +56,7 @@ class Soak(unittest.TestCase):
         self.jobwick("send", "drill", "--from", "rows.csv", "--batch", "soak")
 
         dice, steady, victims, samples = (
-            random.Random(1),
+            random.Random(self.seed),
             self.worker(),
             [self.worker(), self.worker()],
             [],
@@ -69,18 +68,10 @@ class Soak(unittest.TestCase):
             victims.pop(dice.randrange(2)).kill()
             victims.append(self.worker())
             samples.append(footprint(steady.pid))
-        subprocess.run(
-            [JOBWICK, "work", "--until-empty"],
-            cwd=self.folder,
-            stderr=subprocess.DEVNULL,
-            check=True,
-        )
+        self.work_until_empty()
 
-        batch, failing = self.jobwick("batch", "show", "soak"), JOBS // 1000
-        self.assertEqual(
-            [batch[count] for count in ("total", "succeeded", "failed")],
-            [JOBS, JOBS - failing, failing],
-        )
+        failing = JOBS // 1000
+        self.assert_counts(self.jobwick("batch", "show", "soak"), JOBS, failing)
         self.assertEqual(self.jobwick("status")["failed"], failing)
         half = len(samples) // 2
         early, late = (
@@ -92,5 +83,33 @@ class Soak(unittest.TestCase):
         self.assertLessEqual(late[1], early[1] + 8)
 
 
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("backend", nargs="?", default="embedded", choices=["embedded", *SERVERS])
+    parser.add_argument(
+        "--seconds",
+        type=int,
+        help="how long the faults last on a server (default: 600); each happens at least twice",
+    )
+    parser.add_argument("--seed", type=int, default=1, help="chooses the faults and their victims")
+    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+
+    soak: Project
+    if options.backend == "embedded":
+        if options.seconds is not None:
+            parser.error("the embedded soak takes its size from JOBS, not --seconds")
+        soak = EmbeddedSoak(options.seed)
+    elif options.inside:
+        seconds = 600 if options.seconds is None else options.seconds
+        soak = RemoteSoak(options.backend, options.inside, seconds, options.seed)
+    else:
+        SERVERS[options.backend].install()
+        return run_isolated([sys.executable, *sys.argv, "--inside"])
+    return 0 if unittest.TextTestRunner().run(soak).wasSuccessful() else 1
+
+
 if __name__ == "__main__":
-    unittest.main()
+    sys.exit(main())
