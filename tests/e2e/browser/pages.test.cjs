@@ -78,7 +78,7 @@ suite(
     const isLocal = shop.backend === "embedded";
 
     /**
-     * Both backends have the same markup, so one is audited and the other only has to answer.
+     * All backends have the same markup, so one is audited and the others only have to answer.
      * @param {string} state
      * @param {Record<string, string>} pages
      * @param {number} [status]

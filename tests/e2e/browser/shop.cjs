@@ -13,6 +13,12 @@ const { waitFor } = require("./wait.cjs");
 const REPO = path.resolve(__dirname, "../../..");
 const JOBWICK = path.resolve(process.env.JOBWICK ?? path.join(REPO, "target/debug/jobwick"));
 
+/**
+ * The servers that tests/e2e/dashboard has started. Shops share them, each under its own name.
+ * @type {Record<string, string | undefined>}
+ */
+const SERVERS = { postgres: process.env.POSTGRES_URL, redis: process.env.REDIS_URL };
+
 /** @param {string} name */
 const plugin = (name) =>
   `plugin = ${JSON.stringify(path.join(REPO, "target/plugins", `${name}.wasm`))}`;
@@ -27,7 +33,7 @@ class Shop {
   /** The dashboard's address, once it is served. */
   url = "";
 
-  /** @param {string} backend `embedded` or `aws` */
+  /** @param {string} backend `embedded`, `postgres`, `redis` or `aws` */
   constructor(backend) {
     this.backend = backend;
   }
@@ -36,10 +42,11 @@ class Shop {
     this.folder = fs.mkdtempSync(path.join(os.tmpdir(), "jobwick-dashboard-"));
     await Promise.all([this.supplier.start(), this.payments.start()]);
     const supplier = `http = ["${this.supplier.url}"]`;
+    const server = SERVERS[this.backend] ? `, url = "${SERVERS[this.backend]}"` : "";
     this.write(
       "jobwick.toml",
       `environment = "shop"
-      backend = { kind = "${this.backend}", name = "shop-${randomUUID().slice(0, 8)}" }
+      backend = { kind = "${this.backend}", name = "shop-${randomUUID().slice(0, 8)}"${server} }
       queues = { default = {}, reports = {} }
       mail = { transport = "folder", from = "shop@example.com" }
       schedules = [{ name = "leap-report", job = "build-report", cron = "0 3 29 2 *", timezone = "America/New_York", payload = 1000 }]
@@ -53,7 +60,7 @@ class Shop {
       charge-card = { ${plugin("drill")}, http = ["${this.payments.url}"] }
       export-ledger = { ${plugin("drill")}, queue = "reports" }\n`,
     );
-    if (this.backend === "aws") await this.run("provision");
+    if (this.backend !== "embedded") await this.run("provision");
   }
 
   /**
