@@ -5,7 +5,7 @@ RIG := tests/rig/with-localstack
 PLUGINS := $(wildcard plugins/*) $(wildcard tests/guests/*)
 TEST := cargo test --locked --workspace
 # The checks that drive the binary from outside. The longest come first.
-CHECKS := deploy languages libraries authors lambda infra dashboard api producers servers telemetry docs bench demo
+CHECKS := deploy languages libraries authors lambda infra dashboard api producers servers telemetry soak docs bench demo
 
 .PHONY: demo build plugins test lint suite bench libraries simulate mutants fuzz soak packaging $(CHECKS:%=check-%)
 
@@ -39,6 +39,10 @@ suite: plugins
 
 check-api check-deploy check-dashboard check-producers check-servers check-telemetry: check-%:
 	tests/e2e/$*
+
+check-soak:
+	JOBWICK=target/debug/jobwick tests/e2e/soak.py postgres --seconds 30
+	JOBWICK=target/debug/jobwick tests/e2e/soak.py redis --seconds 30
 
 check-docs:
 	tests/e2e/docs.py
@@ -85,7 +89,9 @@ mutants:
 	tests/e2e/mutants.py
 
 soak: build
-	tests/e2e/soak.py
+	tests/e2e/soak.py embedded
+	tests/e2e/soak.py postgres
+	tests/e2e/soak.py redis
 
 packaging:
 	tests/e2e/packaging

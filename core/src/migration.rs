@@ -24,6 +24,13 @@ use crate::time::{DAY, Time};
 /// These describe the processes and the queues of one backend, and mean nothing on another.
 const LEFT_BEHIND: [&str; 4] = [keys::WORKERS, keys::RUNNING, keys::QUEUES, keys::LEASES];
 const COMMITS_AT_ONCE: usize = 8;
+/// Marks the new backend from the start of a move to its end.
+const BEGUN: &str = "begun";
+
+/// Some of the backend's records may then be missing, so no worker may start.
+pub async fn is_unfinished(store: &dyn Store) -> Result<bool> {
+    Ok(store.get(&keys::migrated(BEGUN)).await?.is_some())
+}
 
 #[derive(Debug, Clone, Copy, Default, serde::Serialize)]
 pub struct Moved {
@@ -43,7 +50,7 @@ type Step = Vec<Write>;
 impl Migration<'_> {
     /// Records go first, since a message may refer to one. `tell` hears the totals as they grow.
     pub async fn run(&self, tell: impl Fn(Moved)) -> Result<Moved> {
-        self.check_lines().await?;
+        self.begin().await?;
         let mut moved = Moved::default();
         loop {
             let records = self.from.first_records(2000).await?;
@@ -56,20 +63,22 @@ impl Migration<'_> {
         let most = if self.to.queue.browser().is_some() { 1000 } else { 100 };
         loop {
             let messages = self.from.first_messages(most).await?;
-            let Some(last) = messages.last().map(|message| message.row) else { return Ok(moved) };
+            let Some(last) = messages.last().map(|message| message.row) else { break };
             self.send(&messages, moved.messages == 0).await?;
             self.from.remove_messages_through(last).await?;
             moved.messages += messages.len() as u64;
             tell(moved);
         }
+        let _ = self.to.store.commit(vec![Write::delete(keys::migrated(BEGUN))]).await?;
+        Ok(moved)
     }
 
     /// Two lines for one reason cannot be merged record by record.
-    async fn check_lines(&self) -> Result<()> {
+    async fn begin(&self) -> Result<()> {
         let has_lines = async |store: &dyn Store| {
             anyhow::Ok(!store.scan(keys::LINES, &Range::default(), 1).await?.is_empty())
         };
-        let (store, begun) = (&*self.to.store, keys::migrated("begun"));
+        let (store, begun) = (&*self.to.store, keys::migrated(BEGUN));
         if store.get(&begun).await?.is_none() {
             ensure!(
                 !(has_lines(self.from).await? && has_lines(store).await?),
@@ -185,6 +194,9 @@ impl Migration<'_> {
         if spec.fifo {
             let own_group = job.map(|job| job.group.unwrap_or(job.job));
             message.group = stored.group.clone().or(own_group).or(Some(spec.name.clone()));
+        }
+        // The server may still be carrying out the last call of a run that was killed.
+        if spec.fifo || self.to.queue.browser().is_some() {
             message.dedup = Some(format!("migrated-{}-{}", stored.sent.millis(), stored.row));
         }
         (&spec.name, message)

@@ -11,8 +11,8 @@ use tokio::net::{TcpStream, ToSocketAddrs};
 use crate::limits;
 
 /// What a refused login's message ends with.
-pub const LOGIN_ADVICE: &str = "a `${…}` in the URL's user or password is taken as it is, so its \
-    value must not be percent-encoded";
+pub const LOGIN_ADVICE: &str = "check the user and the password. A `${…}` that stands for just \
+    one of them is taken as it is, so its value must not be percent-encoded";
 
 pub const NO_TLS: &str =
     "the server does not offer TLS; if the network is private, set the database's `tls = false`";

@@ -112,7 +112,7 @@ class Mutants(unittest.TestCase):
 
     def tearDown(self) -> None:
         # The copy shared the target folder, so the next build must not take its output for ours.
-        (ROOT / "runner/src/lib.rs").touch()
+        (ROOT / "core/src/lib.rs").touch()
 
 
 if __name__ == "__main__":

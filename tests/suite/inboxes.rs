@@ -1,7 +1,7 @@
 //! Jobs that an application leaves in SQL or with `XADD` meet every other feature.
 
-use jobwick::backend::{INBOX_LEASE, Queue};
-use jobwick::engine::{Pausable, Sorted};
+use jobwick::backend::{INBOX_LEASE, Outgoing, Queue};
+use jobwick::engine::{LiveOutcomes, Pausable, Sorted, Steered, Task, Which};
 use jobwick::worker::Worker;
 
 use crate::support::*;
@@ -11,6 +11,10 @@ on_servers!(
     a_job_in_the_inbox_is_found_and_cancelled_with_no_worker,
     a_fifo_group_keeps_its_order_while_two_workers_sort,
     what_a_dead_worker_was_sorting_is_sorted_again,
+    a_sorter_that_wakes_after_its_lease_sends_nothing_twice,
+    an_operator_with_an_older_config_decides_nothing,
+    a_quiet_job_does_not_wait_until_a_backlog_is_sorted,
+    a_send_that_fails_while_sorting_changes_neither_order_nor_uniqueness,
     a_job_of_an_unknown_type_fails_and_blocks_nothing,
     a_waiting_worker_hears_of_a_job_and_ends_once_all_are_done,
 );
@@ -61,13 +65,66 @@ async fn a_job_in_the_inbox_is_found_and_cancelled_with_no_worker(backend: Backe
     let id = ping(&world, "plain", "/job", json!({})).await;
     assert!(!world.is_empty().await);
     assert_eq!(world.state(&id).await, State::Waiting);
+    assert_eq!(world.engine.jobs.cancel(&[id]).await.unwrap(), [Steered::Done]);
+    ping(&world, "in-order", "/job", json!({})).await;
+    ping(&world, "plain", "/job", json!({ "delay": "60d" })).await;
+    ping(&world, "plain", "/spared", json!({})).await;
+    assert_eq!(world.jobs_in(State::Scheduled).await.len(), 1);
+    for filter in [json!({ "job": "in-order" }), json!({ "state": "scheduled" })] {
+        let outcomes = LiveOutcomes::default();
+        let task = Task::Cancel(serde_json::from_value(filter).unwrap());
+        world.admin().perform(task, &outcomes).await.unwrap();
+        assert_eq!(outcomes.lock().done, 1);
+    }
+    // The orders must outlast the wait in the inbox.
+    world.clock.advance(HOUR);
+    world.engine.see_orders_through().await.unwrap();
+    world.clock.advance(20 * DAY);
+    world.pass(HOUR, 2).await;
+    assert_eq!(world.jobs_in(State::Cancelled).await.len(), 3);
+    world.pass(50 * DAY, 2).await;
+    assert_eq!(["/job", "/spared"].map(|path| world.site.hits(path)), [0, 1]);
+}
+
+async fn a_sorter_that_wakes_after_its_lease_sends_nothing_twice(backend: Backend) {
+    let world = World::new(backend, CONFIG).await;
     ping(&world, "plain", "/job", json!({})).await;
-    let task =
-        jobwick::engine::Task::Cancel(serde_json::from_value(json!({ "job": "plain" })).unwrap());
-    let outcomes = jobwick::engine::LiveOutcomes::default();
-    world.admin().perform(task, &outcomes).await.unwrap();
+    let inbox = world.spy.inboxes().remove(0);
+    let frozen = inbox.take().await.unwrap().unwrap().remove(0);
+    world.pass(INBOX_LEASE + SECOND, 1).await;
+    let messages = [("mail".into(), vec![Outgoing::new(frozen.body.unwrap())])];
+    let late = world.spy.transfer(&*inbox, vec![frozen.receipt], messages.into()).await;
+    assert_has(format!("{:#}", late.unwrap_err()), "another worker has sorted these jobs");
     world.drain().await;
-    assert_eq!((outcomes.lock().done, world.site.hits("/job")), (2, 0));
+    assert_eq!(world.site.hits("/job"), 1);
+}
+
+async fn an_operator_with_an_older_config_decides_nothing(backend: Backend) {
+    let world = World::new(backend, CONFIG).await;
+    let older = world.engine_with(|text| text.replace("jobs.in-order", "jobs.former")).await;
+    let id = ping(&world, "in-order", "/job", json!({})).await;
+    older.status().await.unwrap();
+    let shown = older.jobs.show(&id, Which::Newest).await.unwrap().unwrap();
+    assert_eq!((shown.job.state, world.engine.inboxes.count().await.unwrap()), (State::Waiting, 1));
+
+    // Nor does a worker that is yet to be restarted with the new type.
+    older.inboxes.sort_some().await.unwrap();
+    world.drain().await;
+    assert_eq!(world.state(&id).await, State::Succeeded);
+}
+
+async fn a_quiet_job_does_not_wait_until_a_backlog_is_sorted(backend: Backend) {
+    let world = World::new(backend, CONFIG).await;
+    // Nine of these fill a call.
+    for _ in 0..20 {
+        world.enqueue("double", json!("x".repeat(1_000_000)), json!({})).await;
+    }
+    ping(&world, "in-order", "/job", json!({})).await;
+    ping(&world, "plain", "/job", json!({})).await;
+    assert_eq!(world.engine.inboxes.sort_some().await.unwrap(), Sorted::Some);
+    let ready = async |queue| world.spy.state(queue).await.unwrap().ready;
+    assert_eq!((ready("default").await, ready("mail").await, ready("ordered").await), (9, 1, 0));
+    assert_eq!(world.engine.inboxes.count().await.unwrap(), 12);
 }
 
 async fn a_fifo_group_keeps_its_order_while_two_workers_sort(backend: Backend) {
@@ -116,4 +173,23 @@ async fn a_waiting_worker_hears_of_a_job_and_ends_once_all_are_done(backend: Bac
     ping(&world, "in-order", "/job", json!({ "delay": "1s" })).await;
     Worker::new(world.engine.clone(), 4, true).run().await.unwrap();
     assert_eq!(world.site.hits("/job"), 2);
+}
+
+async fn a_send_that_fails_while_sorting_changes_neither_order_nor_uniqueness(backend: Backend) {
+    let world = World::new(backend, CONFIG).await;
+    let unique = json!({ "id": "order-7", "unique": "order 7" });
+    for (path, options) in
+        [("/job/1", json!({})), ("/job/2", unique.clone()), ("/job/3", json!({}))]
+    {
+        ping(&world, "in-order", path, options).await;
+    }
+    world.spy.set_down("transfer", true);
+    world.pass(10 * MINUTE, 2).await;
+    world.spy.set_down("transfer", false);
+    ping(&world, "in-order", "/job/twin", unique).await;
+    ping(&world, "in-order", "/job/4", json!({})).await;
+    world.pass(10 * MINUTE, 2).await;
+    assert_eq!(world.site.paths("/job"), ["/job/1", "/job/2", "/job/3", "/job/4"]);
+    assert_eq!(world.state("order-7").await, State::Succeeded);
+    assert!(!world.records_of("order-7").await.iter().any(|sort| sort.starts_with("claimed")));
 }

@@ -88,6 +88,10 @@ async fn a_move_that_is_cut_off_after_any_write_repeats_nothing(backend: Backend
         assert_has(format!("{:#}", new.migrate_from(&old).await.unwrap_err()), "cut off");
         file.execute_batch("DROP TRIGGER dies").unwrap();
     }
+    let folder = Folder::embedded("").await;
+    folder.write("jobwick.toml", &new.project.source.text);
+    assert_has(folder.fails(1, "work").await, "run `jobwick migrate` again");
+    assert_has(folder.run("doctor").await.out, "has not finished");
     new.spy.set_down("store", true);
     assert!(new.migrate_from(&old).await.is_err());
     new.spy.set_down("store", false);

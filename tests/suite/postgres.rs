@@ -124,13 +124,14 @@ async fn enqueue_checks_its_arguments_and_its_role_can_do_nothing_else() {
         (r#"'ping', '{}', '{"at": "2030-13-45"}'"#, "\"at\" must be a time"),
         (r#"'ping', '{}', '{"at": "9999-01-01"}'"#, "over ten years away"),
         (r#"'ping', '{}', '{"id": "a b"}'"#, "\"id\" must be a string of 1 to 128"),
-        (r#"'ping', '{}', '{"unique": 7}'"#, "\"unique\" must be a string"),
+        (r#"'ping', '{}', '{"unique": []}'"#, "\"unique\" must be a string"),
+        (r#"'ping', '{}', '{"unique_for": 7}'"#, "needs a \"unique\" key"),
         (r#"'ping', '{}', '{"chain": ["ping"]}'"#, "must list objects"),
     ] {
         assert_has(refusal(&shop, &format!("SELECT jobwick.enqueue({arguments})")).await, reason);
     }
     for arguments in [
-        "'ping'",
+        r#"'ping', '{}', '{"id": 42, "unique": 7}'"#,
         "'ping', json_build_object('big', 12345678901234567890123), NULL",
         "'ping', E'{\\n\"é\": \"\\\\u0000\"}', '{\"id\": \"a\\\"b\", \"delay\": null}'",
         "job => 'ping', options => jsonb_build_object('at', now() - interval '1h', 'expire', interval '1 day 2h')",
@@ -226,7 +227,10 @@ async fn beside_an_old_snapshot_scans_pass_over_dead_rows_and_miss_no_late_job()
     server.sql(&format!("SELECT {name}.enqueue('ping') FROM generate_series(1, 10000)")).await;
     let inbox = world.spy.inboxes().remove(0);
     while let taken @ [_, ..] = &inbox.take().await.unwrap().unwrap()[..] {
-        inbox.remove(taken.iter().map(|arrival| arrival.receipt.clone()).collect()).await.unwrap();
+        inbox
+            .exchange(taken.iter().map(|arrival| arrival.receipt.clone()).collect(), Vec::new())
+            .await
+            .unwrap();
     }
     // A message of this size is alone in its page.
     for _ in 0..20 {
@@ -295,4 +299,35 @@ async fn doctor_names_what_could_lose_a_job_and_no_error_shows_the_password() {
     })
     .await;
     assert_lacks(wrong.fails(1, "work").await, "hunter2");
+}
+
+#[tokio::test]
+async fn text_that_is_not_utf8_is_refused_to_its_producer_and_blocks_no_other_job() {
+    let server = Server::new("postgres").await;
+    server.sql("CREATE DATABASE old ENCODING 'WIN1252' LOCALE 'C' TEMPLATE template0").await;
+    let url = format!("postgres://postgres@127.0.0.1:{}/old", server.port);
+    let folder = Folder::on_server(&url, "", JOBS).await;
+    folder.ok("provision").await;
+    let (session, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let call =
+        |code| format!("SELECT jobwick.enqueue('ping', '{{\"name\": \"' || chr({code}) || '\"}}')");
+    assert_has(refusal(&session, &call(129)).await, "has no equivalent in encoding \"UTF8\"");
+    session.simple_query(&call(233)).await.unwrap();
+    folder.ok("work --until-empty").await;
+    assert_eq!(folder.json("jobs list --state succeeded").await[0]["payload"]["name"], "é");
+}
+
+#[tokio::test]
+async fn it_makes_do_with_few_connections_and_with_an_applications_own_settings() {
+    let server = Server::new("postgres").await;
+    let settings = "CREATE ROLE jobs LOGIN CONNECTION LIMIT 3; GRANT CREATE ON DATABASE postgres TO jobs;
+        CREATE FUNCTION unnest(integer[]) RETURNS SETOF integer LANGUAGE sql AS 'SELECT 1 WHERE false';
+        ALTER DATABASE postgres SET standard_conforming_strings = off";
+    server.sql(settings).await;
+    let folder = Folder::on_server(&server.url().replace("postgres@", "jobs@"), "", JOBS).await;
+    folder.ok("provision").await;
+    server.sql(r#"SELECT jobwick.enqueue('ping', '{}', '{"at": "2020-01-02"}')"#).await;
+    folder.ok("work --until-empty").await;
+    assert_eq!(folder.json("status").await[0]["succeeded_last_hour"], 1);
 }

@@ -239,3 +239,34 @@ fn urls_are_read_as_providers_write_them() {
         assert_lacks(wrong.parse::<RedisUrl>().err().unwrap(), "hunter");
     }
 }
+
+#[tokio::test]
+async fn a_delayed_laravel_job_takes_a_route_that_is_added_while_it_waits() {
+    let list = jobwick::job::new_id();
+    let laravel = format!("[backend]\nlaravel = {{ prefix = 'app_', queues = ['{list}'] }}");
+    let world = World::new(Backend::Redis, &format!("{JOBS}\n# routes\n{laravel}")).await;
+    let data = json!({ "ping": world.site.url("/job") });
+    let payload = json!({ "uuid": "u-1", "job": "Ping@fire", "displayName": "Ping", "data": data });
+    let due = ((world.now() + DAY).millis() / 1000).to_string();
+    let key = format!("app_queues:{list}:delayed");
+    Server::shared("redis").await.command::<()>(&["ZADD", &key, &due, &payload.to_string()]).await;
+    world.pass(HOUR, 1).await;
+    world.reload("# routes", "[[routes]]\nfrom = 'laravel'\njob = 'ping'").await;
+    world.pass(22 * HOUR, 2).await;
+    assert_eq!(world.site.hits("/job"), 0);
+    world.pass(2 * HOUR, 2).await;
+    assert_eq!((world.site.hits("/job"), world.state("u-1").await), (1, State::Succeeded));
+}
+
+#[tokio::test]
+async fn a_running_worker_tells_of_a_policy_that_has_become_unsafe_and_of_lost_keys() {
+    let server = Server::new("redis").await;
+    let folder = Folder::on_server(&server.url(), "", JOBS).await;
+    let worker = folder.start("work");
+    send_and_see(&folder, "/job").await;
+    folder.ok("send ping --delay 10m").await;
+    server.command::<()>(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lfu"]).await;
+    worker.logs("under which it may evict jobs").await;
+    server.command::<()>(&["DEL", "{jobwick}:bodies"]).await;
+    worker.logs("keys have been evicted or deleted").await;
+}

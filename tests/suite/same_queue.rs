@@ -11,7 +11,11 @@ use rand::prelude::*;
 
 use crate::support::*;
 
-on_servers!(messages_move_as_on_the_embedded_queue, records_change_as_in_the_embedded_store);
+on_servers!(
+    a_repeat_of_a_call_that_has_dedup_ids_is_dropped,
+    messages_move_as_on_the_embedded_queue,
+    records_change_as_in_the_embedded_store
+);
 
 const CONFIG: &str = "[queues.ordered]\nfifo = true";
 const QUEUES: [&str; 2] = ["default", "ordered"];
@@ -194,4 +198,13 @@ async fn records_change_as_in_the_embedded_store(backend: Backend) {
         worlds[0].clock.advance(SECOND / 2);
     }
     assert!(refusals > 20);
+}
+
+/// A move from the embedded backend relies on this.
+async fn a_repeat_of_a_call_that_has_dedup_ids_is_dropped(backend: Backend) {
+    let (_worlds, [Parts { queue, .. }, _]) = pair(backend).await;
+    let message = |n: usize| Outgoing { dedup: Some(n.to_string()), ..Outgoing::new("{}") };
+    let send = || queue.send("default", (0..250).map(message).collect());
+    tokio::join!(send(), send());
+    assert_eq!(queue.state("default").await.unwrap().total(), 250);
 }

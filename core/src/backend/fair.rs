@@ -11,7 +11,7 @@ const PREFIX: &str = "fair-";
 const TYPE_BITS: u32 = 24;
 
 /// It holds only hashes. Two names that collide merely share their turns.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct FairGroup {
     pub job_type: u32,
     /// `None` where the type has no `fair_key`.

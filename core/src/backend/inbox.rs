@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
+use super::remote::NewPage;
 use crate::time::Time;
 
 /// How long others leave alone what one process has taken. If it dies, the inbox waits this long.
@@ -32,8 +33,16 @@ pub trait Inbox: Send + Sync {
     /// `None` while another one does.
     async fn take(&self) -> Result<Option<Vec<Arrival>>>;
 
-    /// Removes all that one call has taken.
-    async fn remove(&self, receipts: Vec<Vec<u8>>) -> Result<()>;
+    /// Removes arrivals and sends their jobs, by queue. Where the inbox is the backend's own, that
+    /// is one step, which fails if another process has removed any of them.
+    async fn exchange(
+        &self,
+        receipts: Vec<Vec<u8>>,
+        sends: Vec<(String, Vec<NewPage>)>,
+    ) -> Result<()>;
+
+    /// Reads up to `most` arrivals, the newest first, and changes nothing.
+    async fn newest(&self, most: usize) -> Result<Vec<Arrival>>;
 
     async fn count(&self) -> Result<u64>;
 }

@@ -1,9 +1,10 @@
 //! What SQS promises, and no more. Queues go by their names in the config.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 
 use super::{Browse, FairGroup, Inbox};
@@ -18,7 +19,8 @@ pub struct Outgoing {
     pub delay: Duration,
     /// Required on a FIFO queue, and ignored elsewhere.
     pub group: Option<String>,
-    /// On a FIFO queue, a repeat within five minutes is acknowledged and dropped.
+    /// On a FIFO queue, a repeat within five minutes is acknowledged and dropped. On another queue
+    /// of PostgreSQL or Redis, so is a repeat of the whole call.
     pub dedup: Option<String>,
     pub fair: Option<FairGroup>,
 }
@@ -29,13 +31,13 @@ impl Outgoing {
         Self { body: body.into(), delay: Duration::ZERO, group: None, dedup: None, fair: None }
     }
 
-    /// Holds a queue of our own to SQS's rules, and drops what only a FIFO queue needs.
+    /// Holds a queue of our own to SQS's rules, and drops a group that it does not need.
     pub(super) fn checked(self, spec: &QueueSpec) -> Result<Self> {
         let Self { body, delay, group, dedup, .. } = &self;
         ensure!((1..=limits::MESSAGE).contains(&body.len()), "a message must hold 1 byte to 1 MiB");
         ensure!(*delay <= limits::QUEUE_DELAY, "a delay may be at most 15 minutes");
         if !spec.fifo {
-            return Ok(Self { group: None, dedup: None, ..self });
+            return Ok(Self { group: None, ..self });
         }
         ensure!(delay.is_zero(), "a FIFO queue takes no delay");
         ensure!(group.is_some() && dedup.is_some(), "a FIFO queue needs a group and a dedup id");
@@ -171,6 +173,16 @@ pub trait Queue: Send + Sync + 'static {
 
     fn inboxes(&self) -> Vec<Arc<dyn Inbox>> {
         Vec::new()
+    }
+
+    /// Puts messages, by queue, in the place of arrivals from one of [`Self::inboxes`].
+    async fn transfer(
+        &self,
+        _inbox: &dyn Inbox,
+        _receipts: Vec<Vec<u8>>,
+        _messages: BTreeMap<String, Vec<Outgoing>>,
+    ) -> Result<()> {
+        bail!("this backend has no inbox")
     }
 
     /// Waits for `wait`, or for less if an inbox has news.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::database_url::protocol;
 use super::{DatabaseUrl, Protocol, RedisUrl, TlsMode};
 use crate::time::{Period, SECOND};
 
@@ -92,16 +93,23 @@ impl Backend {
         self.connections.unwrap_or(5)
     }
 
+    fn url_text(&self) -> Result<&str, &'static str> {
+        let text = self.url.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        text.ok_or("`url` is empty; if it is a reference, give its variable a value")
+    }
+
     pub fn postgres_url(&self) -> Result<DatabaseUrl, String> {
-        let url = self.url.as_deref().unwrap_or_default().parse::<DatabaseUrl>()?;
-        if url.protocol != Protocol::Postgres {
-            return Err("the postgres backend needs a postgres:// URL".into());
+        let text = self.url_text()?;
+        let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
+        if protocol(scheme) != Ok(Protocol::Postgres) {
+            return Err("the postgres backend needs a URL that starts with postgres://, with no quotes around it".into());
         }
+        let url: DatabaseUrl = text.parse()?;
         Ok(url.with_tls(self.ca.as_ref(), self.tls))
     }
 
     pub fn redis_url(&self) -> Result<RedisUrl, String> {
-        let mut url: RedisUrl = self.url.as_deref().unwrap_or_default().parse()?;
+        let mut url: RedisUrl = self.url_text()?.parse()?;
         url.ca = self.ca.clone().or(url.ca);
         url.tls = match (self.tls, url.tls) {
             (Some(false), _) => TlsMode::Off,

@@ -125,7 +125,7 @@ fn given(text: String) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-fn protocol(scheme: &str) -> Result<Protocol, String> {
+pub(super) fn protocol(scheme: &str) -> Result<Protocol, String> {
     let scheme = scheme.to_ascii_lowercase();
     // SQLAlchemy names its driver after a plus.
     match scheme.trim_start_matches("jdbc:").split('+').next().unwrap_or_default() {

@@ -110,19 +110,19 @@ impl Endings {
         } else {
             self.producer.hand_over(jobs, &mut unsent).await?;
         }
-        self.settle_unsent(unsent).await
+        self.note_duplicates(&unsent.duplicates).await;
+        self.producer.store_unsent(unsent).await
     }
 
-    /// Records the duplicates among jobs that were handed over, and stores those that were not sent.
-    pub async fn settle_unsent(&self, unsent: UnsentJobs) -> Result<()> {
+    /// Each job comes with the id of the one that holds its unique key.
+    pub async fn note_duplicates(&self, duplicates: &[(Envelope, String)]) {
         let config = self.setup.config();
-        for (job, holder) in &unsent.duplicates {
+        for (job, holder) in duplicates {
             if let Some((mut record, kept)) = self.record_of(&config, job, State::Cancelled).await {
                 record.reason = Some(format!("the job {holder} holds its unique key"));
                 self.history.note(&record, kept);
             }
         }
-        self.producer.store_unsent(unsent).await
     }
 
     /// A FIFO group takes a call for each job, so a large fan-out can outlast an invocation. It

@@ -169,6 +169,7 @@ impl Engine {
         });
         let inboxes = Arc::new(Inboxes {
             all: queue.inboxes(),
+            looked_at_end: Mutex::default(),
             outbox: outbox.clone(),
             endings: endings.clone(),
         });
@@ -277,6 +278,10 @@ impl Engine {
 
     pub fn queue(&self) -> &Arc<dyn Queue> {
         &self.queue
+    }
+
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.records.store
     }
 
     pub fn now(&self) -> Time {

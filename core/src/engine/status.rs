@@ -95,7 +95,6 @@ pub struct ScheduleStatus {
 
 impl Engine {
     async fn queue_status(&self) -> Result<Vec<QueueStatus>> {
-        self.inboxes.catch_up().await;
         let unsorted = self.inboxes.count().await?;
         let mut queues = Vec::new();
         for spec in self.config().topology().all() {

@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use jobwick_core::migration::is_unfinished;
 use serde_json::json;
 
 use super::output::{Reported, count, note, print};
-use super::{Context, usage};
+use super::{Context, migrate, usage};
 use crate::app::Secrets;
+use crate::backend;
 use crate::backend::aws::{doctor::examine, provision};
 use crate::backend::postgres::Schema;
-use crate::backend::sqlite::Sqlite;
-use crate::backend::{self, Examination};
-use crate::config::{BackendKind, Config};
+use crate::config::BackendKind;
 use crate::sandbox::Architecture;
 use crate::time::SystemClock;
 
@@ -89,24 +89,6 @@ pub async fn provision(cx: &Context, args: Provision) -> Result<()> {
     Ok(())
 }
 
-/// Jobs that were left in the embedded backend would never run.
-async fn look_for_leftovers(config: &Config, examined: &mut Examination) -> Result<()> {
-    let file = config.embedded_file();
-    if !file.is_file() {
-        return Ok(());
-    }
-    let embedded = Sqlite::open(&file, config.topology(), Arc::new(SystemClock))?;
-    let is_empty =
-        embedded.first_messages(1).await?.is_empty() && embedded.first_records(1).await?.is_empty();
-    if !is_empty {
-        let file = file.display();
-        examined.notes.push(format!(
-            "{file} holds jobs or records of the embedded backend; `jobwick migrate` moves them."
-        ));
-    }
-    Ok(())
-}
-
 pub async fn doctor(cx: &Context) -> Result<()> {
     let project = cx.project(Secrets::Optional).await?;
     let mut examined = match project.config.backend.kind {
@@ -120,7 +102,14 @@ pub async fn doctor(cx: &Context) -> Result<()> {
             ));
         }
     };
-    look_for_leftovers(&project.config, &mut examined).await?;
+    if migrate::has_leftovers(&project.config).await? {
+        examined.notes.push(migrate::LEFTOVERS.into());
+    }
+    // A store that cannot be read has its finding already.
+    if is_unfinished(&*project.backend(None).await?.store).await.unwrap_or(false) {
+        examined.checked.push("the last move".into());
+        examined.report_unfit(&anyhow!(migrate::UNFINISHED));
+    }
     for finding in &examined.findings {
         cx.answer(
             finding,

@@ -12,7 +12,7 @@ use super::{Context, usage};
 use crate::app::{Project, Secrets};
 use crate::backend::Parts;
 use crate::backend::sqlite::Sqlite;
-use crate::config::BackendKind;
+use crate::config::{BackendKind, Config};
 use crate::engine::Engine;
 use crate::time::SystemClock;
 
@@ -24,6 +24,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 }
+
+pub const LEFTOVERS: &str = ".jobwick/jobwick.db holds jobs or records of the embedded backend; `jobwick migrate` moves them.";
+pub const UNFINISHED: &str =
+    "a move from the embedded backend has not finished; run `jobwick migrate` again";
 
 fn summary(moved: Moved) -> String {
     format!("moved {} and {}", count(moved.messages, "message"), count(moved.records, "record"))
@@ -79,4 +83,15 @@ async fn check_stopped(project: &Project, parts: &Parts, backend: &str) -> Resul
         alive.join(", ")
     );
     Ok(())
+}
+
+/// Whether the embedded backend's file holds what the config's backend should have.
+pub async fn has_leftovers(config: &Config) -> Result<bool> {
+    let file = config.embedded_file();
+    if config.backend.kind == BackendKind::Embedded || !file.is_file() {
+        return Ok(false);
+    }
+    let embedded = Sqlite::open(&file, config.topology(), Arc::new(SystemClock))?;
+    Ok(!embedded.first_messages(1).await?.is_empty()
+        || !embedded.first_records(1).await?.is_empty())
 }

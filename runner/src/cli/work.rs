@@ -3,17 +3,20 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use jobwick_core::migration::is_unfinished;
 
-use super::Context;
+use super::{Context, migrate};
 use crate::admin::Admin;
 use crate::app::{Project, Secrets};
+use crate::config::BackendKind;
 use crate::engine::{Engine, Observer, Pausable};
 use crate::limits;
 use crate::resources;
 use crate::sandbox::Runtime;
 use crate::telemetry::prometheus::Metrics;
 use crate::telemetry::traces::Tracer;
+use crate::time::SECOND;
 use crate::web;
 use crate::web::Access;
 use crate::worker::reload::Stamps;
@@ -111,6 +114,9 @@ impl Session {
     pub async fn start(project: Project, concurrency: usize, until_empty: bool) -> Result<Self> {
         let (runtime, stamps) = (Runtime::pooled(concurrency)?, Stamps::of_project(&project));
         let engine = project.engine(project.load_plugins(&runtime).await?).await?;
+        if project.config.backend.kind != BackendKind::Embedded {
+            check_moved(&engine).await?;
+        }
         tokio::spawn(resources::return_free_memory());
         tokio::spawn(reload::watch(engine.clone(), Some(runtime), project, stamps));
         Ok(Self { worker: Worker::new(engine.clone(), concurrency, until_empty), engine })
@@ -142,4 +148,14 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// The worker itself waits out a store that is down, so no failure here stops it.
+async fn check_moved(engine: &Engine) -> Result<()> {
+    let asking = tokio::time::timeout(2 * SECOND, is_unfinished(&**engine.store()));
+    ensure!(!matches!(asking.await, Ok(Ok(true))), migrate::UNFINISHED);
+    if migrate::has_leftovers(&engine.config()).await.unwrap_or(false) {
+        tracing::warn!("{}", migrate::LEFTOVERS);
+    }
+    Ok(())
 }

@@ -47,7 +47,10 @@ impl Worker {
         let inboxes = &self.engine.inboxes;
         let mut failures = 0;
         while !inboxes.is_absent() && !self.stop.is_cancelled() {
-            match Box::pin(inboxes.sort_some()).await {
+            // In a task of its own, since reading a thousand jobs would hold up the polls.
+            let sorter = inboxes.clone();
+            let sorting = tokio::spawn(async move { sorter.sort_some().await });
+            match sorting.await.unwrap_or_else(|panic| Err(panic.into())) {
                 Ok(sorted) => {
                     failures = 0;
                     if sorted != Sorted::Some {

@@ -119,11 +119,10 @@ impl Worker {
 
 async fn work_on(engine: Arc<Engine>, lane: Arc<Lane>, delivery: Delivery, permit: Permit) {
     let settlement = {
+        // It is large, and spawning a task copies its future several times.
+        let process = Box::pin(engine.processor.process(&lane.spec.name, &delivery, permit));
         // After a panic of ours, the heartbeat would keep the message hidden for good.
-        let work = pin!(
-            AssertUnwindSafe(engine.processor.process(&lane.spec.name, &delivery, permit))
-                .catch_unwind()
-        );
+        let work = pin!(AssertUnwindSafe(process).catch_unwind());
         let processed = lane.while_ours(&delivery.receipt, work).await;
         processed.map(|processed| processed.unwrap_or(Settlement::Hide(lane.visibility)))
     };

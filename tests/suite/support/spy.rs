@@ -1,7 +1,7 @@
 //! Stands between the engine and a real backend. It counts calls, injects faults, asserts the SQS
 //! limits that LocalStack lets pass, and makes SQS's waits follow the test's clock.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -209,6 +209,16 @@ impl Queue for Spy {
 
     fn inboxes(&self) -> Vec<Arc<dyn Inbox>> {
         self.queue.inboxes()
+    }
+
+    async fn transfer(
+        &self,
+        inbox: &dyn Inbox,
+        receipts: Vec<Vec<u8>>,
+        messages: BTreeMap<String, Vec<Outgoing>>,
+    ) -> Result<()> {
+        self.call("transfer")?;
+        self.queue.transfer(inbox, receipts, messages).await
     }
 
     async fn wait_for_arrivals(&self, wait: Duration) {

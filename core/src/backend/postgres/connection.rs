@@ -41,6 +41,15 @@ pub(super) struct Connection {
     is_unsettled: bool,
 }
 
+#[derive(Default)]
+pub(super) struct Statements(BytesMut);
+
+impl Statements {
+    pub fn add(&mut self, sql: &str, parameters: &[Parameter]) -> Result<()> {
+        statement(sql, parameters, &mut self.0)
+    }
+}
+
 fn statement(sql: &str, parameters: &[Parameter], out: &mut BytesMut) -> Result<()> {
     frontend::parse("", sql, parameters.iter().map(|(_, kind)| kind.oid()), out)?;
     let write = |(value, kind): &Parameter, out: &mut BytesMut| {
@@ -71,12 +80,18 @@ impl Connection {
         !self.is_unsettled && self.wire.is_quiet()
     }
 
-    /// Runs one statement in a transaction of its own, in one round trip. The functions lock and
-    /// then read, which is right only at this level of isolation, whatever the database's default.
     pub async fn call(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
+        let mut statements = Statements::default();
+        statements.add(sql, parameters)?;
+        self.run(statements).await
+    }
+
+    /// Runs the statements as one transaction, in one round trip. The functions lock and then read,
+    /// which is right only at this level of isolation, whatever the database's default.
+    pub async fn run(&mut self, statements: Statements) -> Result<Vec<Row>> {
         let mut request = BytesMut::new();
         statement("BEGIN ISOLATION LEVEL READ COMMITTED", &[], &mut request)?;
-        statement(sql, parameters, &mut request)?;
+        request.extend_from_slice(&statements.0);
         statement("COMMIT", &[], &mut request)?;
         frontend::sync(&mut request);
         self.exchange(&request).await

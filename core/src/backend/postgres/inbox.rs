@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use postgres_types::Type;
 
-use super::connection::{Parameter, Row};
+use super::connection::{Parameter, Row, Statements};
 use super::{MOST_BYTES, Postgres, only};
+use crate::backend::remote::NewPage;
 use crate::backend::{Arrival, INBOX_BATCH, INBOX_LEASE, Inbox};
 use crate::time::Time;
 
@@ -15,7 +16,7 @@ fn arrival(row: &Row) -> Result<Arrival> {
     Ok(Arrival {
         receipt: [id.to_le_bytes(), sent.to_le_bytes()].concat(),
         id: format!("{sent:x}-{id}"),
-        body: Ok(row.get(2)?),
+        body: Ok(String::from_utf8_lossy(row.get(2)?).into()),
         sent: Time::from_millis(sent),
         due: None,
     })
@@ -43,13 +44,27 @@ impl Inbox for Postgres {
         rows.iter().map(arrival).collect::<Result<_>>().map(Some)
     }
 
-    async fn remove(&self, receipts: Vec<Vec<u8>>) -> Result<()> {
+    async fn exchange(
+        &self,
+        receipts: Vec<Vec<u8>>,
+        sends: Vec<(String, Vec<NewPage>)>,
+    ) -> Result<()> {
         let read: Option<(Vec<_>, Vec<_>)> =
             receipts.iter().map(|bytes| read_receipt(bytes)).collect();
         let (ids, sent) = read.context("the receipt is not valid")?;
         let parameters: [Parameter; _] =
             [(&ids, Type::INT8_ARRAY), (&sent.iter().max(), Type::INT8)];
-        self.pool.call("clear_inbox", &parameters).await.map(drop)
+        let mut statements = Statements::default();
+        self.pool.add(&mut statements, "clear_inbox", &parameters)?;
+        for (queue, pages) in &sends {
+            self.add_send(&mut statements, queue, pages)?;
+        }
+        self.pool.run(statements).await.map(drop)
+    }
+
+    async fn newest(&self, most: usize) -> Result<Vec<Arrival>> {
+        let parameters: [Parameter; _] = [(&(most as i32), Type::INT4), MOST_BYTES];
+        self.pool.call("newest_in_inbox", &parameters).await?.iter().map(arrival).collect()
     }
 
     async fn count(&self) -> Result<u64> {

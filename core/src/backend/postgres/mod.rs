@@ -23,7 +23,7 @@ use super::{
 };
 use crate::config::DatabaseUrl;
 use crate::time::Time;
-use connection::{Parameter, Row};
+use connection::{Parameter, Row, Statements};
 use pool::{Connector, Pool};
 
 const MOST_BYTES: Parameter = (&(CALL_BYTES as i64), Type::INT8);
@@ -35,7 +35,7 @@ pub struct Postgres {
 impl Postgres {
     /// It connects when it is first used.
     pub fn new(url: DatabaseUrl, name: &str, connections: usize, clock: Arc<ServerClock>) -> Self {
-        Self { pool: Pool::new(Connector { url, schema: Schema::named(name), clock }, connections) }
+        Self { pool: Pool::new(Connector::new(url, Schema::named(name), clock), connections) }
     }
 
     /// Calls a function that depends on the time.
@@ -43,6 +43,24 @@ impl Postgres {
         let test_time = self.clock().injected_millis();
         let first: Parameter = (&test_time, Type::INT8);
         self.pool.call(function, &[&[first], parameters].concat()).await
+    }
+
+    fn add_send(&self, to: &mut Statements, queue: &str, pages: &[NewPage]) -> Result<()> {
+        let delays: Vec<_> = pages.iter().flat_map(|page| &page.delays).collect();
+        let hashes: Vec<_> = pages.iter().flat_map(|page| &page.id_hashes).collect();
+        let parameters: [Parameter; _] = [
+            (&self.clock().injected_millis(), Type::INT8),
+            (&queue, Type::TEXT),
+            (&column(pages, |page| page.stream), Type::INT4_ARRAY),
+            (&column(pages, |page| page.tenant), Type::INT8_ARRAY),
+            (&column(pages, |page| &page.group), Type::TEXT_ARRAY),
+            (&column(pages, |page| &page.dedup), Type::TEXT_ARRAY),
+            (&column(pages, |page| &page.bodies), Type::BYTEA_ARRAY),
+            (&ends(pages.iter().map(|page| page.delays.len())), Type::INT4_ARRAY),
+            (&delays, Type::INT8_ARRAY),
+            (&hashes, Type::INT4_ARRAY),
+        ];
+        self.pool.add(to, "send", &parameters)
     }
 }
 
@@ -101,25 +119,14 @@ impl Server for Postgres {
         Ok(format!("schema {}", connector.schema))
     }
 
-    async fn examine(&self) -> Result<Examination> {
+    async fn examine(self: Arc<Self>) -> Result<Examination> {
         doctor::examine(self.pool.connector()).await
     }
 
     async fn send(&self, queue: &str, pages: Vec<NewPage>) -> Result<()> {
-        let delays: Vec<_> = pages.iter().flat_map(|page| &page.delays).collect();
-        let hashes: Vec<_> = pages.iter().flat_map(|page| &page.id_hashes).collect();
-        let parameters: [Parameter; _] = [
-            (&queue, Type::TEXT),
-            (&column(&pages, |page| page.stream), Type::INT4_ARRAY),
-            (&column(&pages, |page| page.tenant), Type::INT8_ARRAY),
-            (&column(&pages, |page| &page.group), Type::TEXT_ARRAY),
-            (&column(&pages, |page| &page.dedup), Type::TEXT_ARRAY),
-            (&column(&pages, |page| &page.bodies), Type::BYTEA_ARRAY),
-            (&ends(pages.iter().map(|page| page.delays.len())), Type::INT4_ARRAY),
-            (&delays, Type::INT8_ARRAY),
-            (&hashes, Type::INT4_ARRAY),
-        ];
-        self.call("send", &parameters).await.map(drop)
+        let mut statements = Statements::default();
+        self.add_send(&mut statements, queue, &pages)?;
+        self.pool.run(statements).await.map(drop)
     }
 
     async fn receive(

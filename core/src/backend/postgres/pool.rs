@@ -1,12 +1,14 @@
 //! A few connections to whichever of the URL's servers takes writes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use deadpool::managed::{self, Metrics, PoolError, QueueMode, RecycleError, RecycleResult};
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::connection::{Connection, Parameter, Row};
+use super::connection::{Connection, Parameter, Row, Statements};
 use super::schema::Schema;
 use crate::backend::Unfit;
 use crate::backend::remote::ServerClock;
@@ -18,12 +20,19 @@ use crate::postgres::wire::ServerError;
 const OLDEST_VERSION: i32 = 13;
 const NO_DATABASE: &str = "3D000";
 const NO_RIGHT: &str = "42501";
+const TOO_MANY_CONNECTIONS: &str = "53300";
+/// After the server has refused one more connection, the pool makes do for this long.
+const MAKING_DO: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}; raise the server's limit, or lower `connections` in [backend]")]
+struct TooMany(String);
+
 pub(super) struct Connector {
     pub url: DatabaseUrl,
     pub schema: Schema,
     pub clock: Arc<ServerClock>,
+    refused: Mutex<Option<(Instant, TooMany)>>,
 }
 
 pub(super) struct Session {
@@ -32,6 +41,10 @@ pub(super) struct Session {
 }
 
 impl Connector {
+    pub fn new(url: DatabaseUrl, schema: Schema, clock: Arc<ServerClock>) -> Self {
+        Self { url, schema, clock, refused: Mutex::default() }
+    }
+
     /// It does not need the schema.
     pub async fn open(&self) -> Result<Session> {
         let limit = self.url.connect_timeout.unwrap_or(limits::CONNECTING);
@@ -73,6 +86,9 @@ impl Connector {
 fn explain(error: ConnectError) -> anyhow::Error {
     let is_lasting = match &error {
         ConnectError::Io(error) => crate::net::is_bad_certificate(error),
+        ConnectError::Refused(error) if error.code == TOO_MANY_CONNECTIONS => {
+            return TooMany(error.to_string()).into();
+        }
         ConnectError::Refused(error) => error.is_wrong_login() || error.code == NO_DATABASE,
         ConnectError::Config(_) | ConnectError::Local(_) => true,
     };
@@ -84,7 +100,16 @@ impl managed::Manager for Connector {
     type Error = anyhow::Error;
 
     async fn create(&self) -> Result<Connection> {
-        let mut connection = self.open().await?.connection;
+        if let Some((_, refusal)) =
+            self.refused.lock().clone().filter(|(at, _)| at.elapsed() < MAKING_DO)
+        {
+            return Err(refusal.into());
+        }
+        let remember = |error: &anyhow::Error| {
+            *self.refused.lock() =
+                error.downcast_ref().cloned().map(|refusal| (Instant::now(), refusal));
+        };
+        let mut connection = self.open().await.inspect_err(remember)?.connection;
         self.schema.check(&mut connection).await?;
         Ok(connection)
     }
@@ -110,25 +135,47 @@ impl Pool {
         self.0.manager()
     }
 
+    /// Where the server allows no more connections, it waits for one of those that it has.
     pub async fn connect(&self) -> Result<managed::Object<Connector>> {
-        self.0.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error,
-            other => anyhow!("{other}"),
-        })
+        let began = Instant::now();
+        loop {
+            let error = match self.0.get().await {
+                Ok(connection) => return Ok(connection),
+                Err(PoolError::Backend(error)) => error,
+                Err(other) => anyhow!("{other}"),
+            };
+            if !error.is::<TooMany>()
+                || self.0.status().size == 0
+                || began.elapsed() > limits::BACKEND_CALL
+            {
+                *self.connector().refused.lock() = None;
+                return Err(error);
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
     }
 
-    /// Calls one of the schema's functions.
-    pub async fn call(&self, function: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
+    /// Adds a call of one of the schema's functions.
+    pub fn add(&self, to: &mut Statements, function: &str, parameters: &[Parameter]) -> Result<()> {
         let schema = &self.connector().schema;
         let places: Vec<_> = (1..=parameters.len()).map(|place| format!("${place}")).collect();
-        let sql = format!("SELECT * FROM {schema}.{function}({})", places.join(", "));
+        to.add(&format!("SELECT * FROM {schema}.{function}({})", places.join(", ")), parameters)
+    }
+
+    pub async fn call(&self, function: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
+        let mut statements = Statements::default();
+        self.add(&mut statements, function, parameters)?;
+        self.run(statements).await
+    }
+
+    pub async fn run(&self, statements: Statements) -> Result<Vec<Row>> {
         let mut connection = self.connect().await?;
-        let answer = timeout(limits::BACKEND_CALL, connection.call(&sql, parameters)).await;
+        let answer = timeout(limits::BACKEND_CALL, connection.run(statements)).await;
         answer.unwrap_or_else(|_| Err(anyhow!("it did not answer in time"))).map_err(|error| {
             // After a failover the other connections lead to the same server, which may still be
             // up, but only reads or never answers.
             self.0.retain(|_, _| false);
-            schema.explain(error)
+            self.connector().schema.explain(error)
         })
     }
 }

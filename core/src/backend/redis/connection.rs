@@ -26,7 +26,7 @@ const FORMAT: u32 = 1;
 const OLDEST_VERSION: u32 = 7;
 
 pub(super) struct Link {
-    url: RedisUrl,
+    pub url: RedisUrl,
     /// The node that a cluster has said to go to.
     moved_to: Mutex<Option<(String, u16)>>,
     /// The key that holds the format. A link to Laravel's keys has none.
@@ -202,6 +202,7 @@ pub(super) fn explain(error: RedisError) -> anyhow::Error {
         _ if is_wrong_login => LOGIN_ADVICE,
         Some("NOAUTH") => "put the password in the URL",
         Some("NOPERM") => "give the user the ACL that the manual's page on Redis shows",
+        Some("DAMAGED") => "restore a backup, or go on under another `name` in [backend]",
         _ => return anyhow!("Redis: {error}"),
     };
     Unfit(format!("Redis: {error}; {advice}")).into()

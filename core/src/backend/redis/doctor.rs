@@ -1,6 +1,7 @@
 //! Checks what a Redis server could lose, and whether Laravel's queues are where the config says.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use anyhow::Result;
 use redis::InfoDict;
@@ -8,15 +9,16 @@ use redis::aio::MultiplexedConnection;
 
 use super::Redis;
 use super::connection::{explain, info};
+use super::laravel::LaravelQueue;
 use crate::backend::remote::Server;
-use crate::backend::{Examination, Unfit};
+use crate::backend::{Examination, Inbox, Unfit};
 use crate::limits;
 
 const USE_THE_LOG: &str = "set appendonly yes, and appendfsync always or everysec";
 /// A search for Laravel's keys ends after this many steps of a thousand keys.
 const MOST_SCANS: usize = 1000;
 
-pub(super) async fn examine(redis: &Redis) -> Result<Examination> {
+pub(super) async fn examine(redis: Arc<Redis>) -> Result<Examination> {
     let mut exam = Examination::default();
     exam.checked.push("the server".into());
     let mut connection = match redis.link.open_checked().await {
@@ -47,9 +49,17 @@ pub(super) async fn examine(redis: &Redis) -> Result<Examination> {
         format!("read them with `HGETALL {refused}`, and then delete that key"),
     );
 
-    for queue in &redis.laravel_queues {
-        exam.checked.push(format!("Laravel's {}", queue.list));
-        match lookalikes(&queue.list, &mut connection).await {
+    for list in &redis.laravel_lists {
+        exam.checked.push(format!("Laravel's {list}"));
+        match LaravelQueue::new(redis.clone(), list.clone()).count().await {
+            Ok(count) => exam.notes.push(format!("Jobs waiting in {list}: {count}.")),
+            Err(error) => exam.require(
+                false,
+                error.root_cause().to_string(),
+                format!("add ~{list}* to the user's ACL"),
+            ),
+        }
+        match lookalikes(list, &mut connection).await {
             Ok(others) => exam.require(
                 others.is_empty(),
                 format!(

@@ -21,8 +21,8 @@ use super::{
     Condition, Examination, Full, Inbox, Key, QueueState, Range, Record, SCAN_BYTES, Version, Write,
 };
 use crate::config::{Laravel, RedisUrl};
-use crate::time::{SECOND, Time};
-use connection::{Link, explain};
+use crate::time::{MINUTE, SECOND, Time};
+use connection::{Link, check_server, explain, info};
 use laravel::LaravelQueue;
 use scripts::{BROWSE, QUEUE, RECORDS, ROOM};
 
@@ -32,8 +32,10 @@ const ROOM_KNOWN: Duration = Duration::from_millis(20);
 pub struct Redis {
     link: Link,
     prefix: String,
-    laravel_queues: Vec<Arc<LaravelQueue>>,
+    laravel_lists: Vec<String>,
     had_room: Mutex<Option<Instant>>,
+    /// When it last said that the server's settings had become unsafe.
+    warned: Mutex<Option<Instant>>,
 }
 
 /// As `pages.reply` makes it.
@@ -82,6 +84,19 @@ fn operation(
     call
 }
 
+fn add_sends(call: &mut ScriptInvocation, sends: Vec<(String, Vec<NewPage>)>) -> Result<()> {
+    for (queue, pages) in sends {
+        call.arg(queue).arg(pages.len());
+        for page in pages {
+            call.arg(page.stream).arg(or_empty(page.tenant));
+            call.arg(or_empty(page.group)).arg(or_empty(page.dedup));
+            call.arg(serde_json::to_string(&page.delays)?);
+            call.arg(side_by_side(&page.id_hashes)).arg(page.bodies);
+        }
+    }
+    Ok(())
+}
+
 impl Redis {
     /// It connects when it is first used.
     pub fn new(
@@ -91,16 +106,26 @@ impl Redis {
         clock: Arc<ServerClock>,
     ) -> Self {
         let prefix = format!("{{{name}}}:");
-        let lists = laravel.into_iter().flat_map(Laravel::lists);
-        let laravel_queues = lists
-            .map(|list| Arc::new(LaravelQueue::new(url.clone(), list, clock.clone())))
-            .collect();
+        let laravel_lists = laravel.into_iter().flat_map(Laravel::lists).collect();
         let link = Link::new(url, Some(format!("{prefix}format")), clock);
-        Self { link, prefix, laravel_queues, had_room: Mutex::default() }
+        Self { link, prefix, laravel_lists, had_room: Mutex::default(), warned: Mutex::default() }
     }
 
     fn call(&self, script: &'static Script, name: &str) -> ScriptInvocation<'static> {
         operation(script, std::slice::from_ref(&self.prefix), name, self.clock())
+    }
+
+    /// A worker that runs already goes on, since a backlog would only give Redis more to evict.
+    async fn watch_settings(&self) -> Result<()> {
+        let facts = info(&mut self.link.shared().await?.1).await?;
+        let mut warned = self.warned.lock();
+        if let Err(unfit) = check_server(&facts)
+            && warned.is_none_or(|then| then.elapsed() > MINUTE)
+        {
+            tracing::error!("{unfit}");
+            *warned = Some(Instant::now());
+        }
+        Ok(())
     }
 
     /// Drops history for as long as that is needed, and helps.
@@ -129,22 +154,16 @@ impl Server for Redis {
     }
 
     async fn provision(&self) -> Result<String> {
-        self.connect().await.map(|()| format!("prefix {}", self.prefix))
+        self.connect().await.map(|()| format!("the prefix \"{}\"", self.prefix))
     }
 
-    async fn examine(&self) -> Result<Examination> {
+    async fn examine(self: Arc<Self>) -> Result<Examination> {
         doctor::examine(self).await
     }
 
     async fn send(&self, queue: &str, pages: Vec<NewPage>) -> Result<()> {
         let mut call = self.call(&QUEUE, "send");
-        call.arg(queue);
-        for page in pages {
-            call.arg(page.stream).arg(or_empty(page.tenant));
-            call.arg(or_empty(page.group)).arg(or_empty(page.dedup));
-            call.arg(serde_json::to_string(&page.delays)?);
-            call.arg(side_by_side(&page.id_hashes)).arg(page.bodies);
-        }
+        add_sends(&mut call, vec![(queue.into(), pages)])?;
         self.link.run(&call).await
     }
 
@@ -239,6 +258,7 @@ impl Server for Redis {
     }
 
     async fn tidy(&self) -> Result<bool> {
+        self.watch_settings().await?;
         self.make_room().await?;
         self.link.run(&self.call(&RECORDS, "sweep")).await
     }
@@ -255,8 +275,11 @@ impl Server for Redis {
     }
 
     fn inboxes(self: Arc<Self>) -> Vec<Arc<dyn Inbox>> {
-        let laravel = self.laravel_queues.iter().map(|queue| queue.clone() as Arc<dyn Inbox>);
-        [self.clone() as Arc<dyn Inbox>].into_iter().chain(laravel).collect()
+        let laravel = |list: &String| Arc::new(LaravelQueue::new(self.clone(), list.clone())) as _;
+        [self.clone() as Arc<dyn Inbox>]
+            .into_iter()
+            .chain(self.laravel_lists.iter().map(laravel))
+            .collect()
     }
 
     async fn read_records(&self, keys: &[Key]) -> Result<Vec<Option<Record>>> {

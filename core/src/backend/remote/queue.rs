@@ -1,5 +1,6 @@
 //! An imitation of SQS, with receive counts, redrive and FIFO groups. Nothing in it expires.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -170,6 +171,25 @@ impl Queue for RemoteQueue {
 
     fn inboxes(&self) -> Vec<Arc<dyn Inbox>> {
         self.server.clone().inboxes()
+    }
+
+    async fn transfer(
+        &self,
+        inbox: &dyn Inbox,
+        receipts: Vec<Vec<u8>>,
+        messages: BTreeMap<String, Vec<Outgoing>>,
+    ) -> Result<()> {
+        let queues: Vec<_> = messages.keys().cloned().collect();
+        let mut sends = Vec::new();
+        for (queue, messages) in messages {
+            let spec = self.topology.get(&queue)?;
+            // This call is never repeated, so the server need not remember it.
+            let check = |message: Outgoing| Ok(Outgoing { dedup: None, ..message.checked(spec)? });
+            sends.push((queue, pack(messages.into_iter().map(check).collect::<Result<_>>()?)));
+        }
+        inbox.exchange(receipts, sends).await?;
+        queues.iter().for_each(|queue| self.watch.hear(queue));
+        Ok(())
     }
 
     async fn wait_for_arrivals(&self, wait: Duration) {

@@ -110,7 +110,7 @@ pub trait Server: Send + Sync + 'static {
     /// Makes what the backend needs, and names it.
     async fn provision(&self) -> Result<String>;
 
-    async fn examine(&self) -> Result<Examination>;
+    async fn examine(self: Arc<Self>) -> Result<Examination>;
 
     async fn send(&self, queue: &str, pages: Vec<NewPage>) -> Result<()>;
 

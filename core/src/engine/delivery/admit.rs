@@ -12,6 +12,7 @@ use crate::engine::flow::{CANCELLED, expiry};
 use crate::engine::send::Unlisted;
 use crate::job::{Fault, Finished, Kind, Reason};
 use crate::limits;
+use crate::routes::read_message;
 use crate::time::{MINUTE, SECOND, jittered};
 
 /// From this many unexplained receives, a job may be the one that kills its worker.
@@ -49,6 +50,9 @@ impl Processor {
     /// On `Ok` the job holds one of the worker's slots, and one of its type's if that has a limit.
     pub(super) async fn admit(&self, active: &mut ActiveJob<'_>) -> Result<Arc<JobType>, Stop> {
         active.drop_stale_turns(self.records.now());
+        if active.envelope.state.listed && active.envelope.state.failure.is_some() {
+            read_again(active);
+        }
         if !active.setup.config.jobs.contains_key(&active.envelope.job) {
             Box::pin(self.check_other_workers(active)).await?;
         }
@@ -210,4 +214,19 @@ pub(super) async fn acquire_slot(active: &mut ActiveJob<'_>, job: &JobType) -> R
     // It has had its turn on the queue, so it does not go to the back.
     active.edit().state.first = true;
     Err(Stop::Wait(Duration::ZERO))
+}
+
+/// A delayed message that no route took when it was sorted may have one by now.
+fn read_again(active: &mut ActiveJob<'_>) {
+    let job = &active.envelope;
+    let Some(body) = job.state.failure.as_ref().and_then(|failure| failure.body.as_ref()) else {
+        return;
+    };
+    if let Ok(read) = read_message(&active.setup.config, body, &job.id, job.accepted()) {
+        let job = active.edit();
+        job.job = read.job;
+        job.payload = read.payload;
+        job.traceparent = read.traceparent;
+        job.state.failure = None;
+    }
 }

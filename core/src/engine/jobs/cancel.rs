@@ -81,9 +81,8 @@ impl Jobs {
     /// What comes of an order for a job that a worker has.
     async fn await_stop(&self, id: &str, accepted: Time) -> Result<Steered> {
         let which = Which::Sent(accepted);
-        if !self.wait_for_end(id, which, self.switchboard.bound() + SECOND).await? {
-            return Ok(Steered::Pending);
-        }
+        // After this wait every worker has read the order, so a job that has not started never will.
+        self.wait_for_end(id, which, self.switchboard.bound() + SECOND).await?;
         Ok(match self.show(id, which).await?.map(|detail| detail.job.state) {
             Some(State::Cancelled) => Steered::Done,
             Some(state) if state.has_ended() => Steered::TooLate(state),
@@ -137,8 +136,16 @@ impl Jobs {
             let mut mark = Some(Mark::default());
             while let Some(at) = mark {
                 let stretch = source.read(self, scene, &at).await?;
-                let found =
+                let mut found: Vec<_> =
                     stretch.items.into_iter().map(|(_, found)| found).filter(&is_meant).collect();
+                let unsorted = found.extract_if(.., |found| matches!(found, Found::Unsorted(..)));
+                let unsorted = unsorted.filter(|found| scene.cancellation(found).is_none());
+                let ids: Vec<_> = unsorted.map(|found| found.facts().id.to_owned()).collect();
+                // Only an order reaches these. A filter that takes waiting jobs has placed one.
+                for some in ids.chunks(limits::PAGE).filter(|_| !filter.takes(State::Waiting)) {
+                    self.place_order(CancelOrder::new(Target::Ids(some.into()), scene.now)).await?;
+                }
+                outcomes.lock().done += ids.len() as u64;
                 for steered in self.cancel_found(found, CANCELLED).await? {
                     // Without an order, nobody would stop a job that has just left its list.
                     if steered != Steered::Pending || filter.takes(State::Waiting) {

@@ -11,7 +11,7 @@ use super::view::{JobDetail, Scene};
 use super::{AT_ONCE, Jobs};
 use crate::backend::{Peeked, Range};
 use crate::engine::history::{Children, Window, read_attempts};
-use crate::job::{Sieve, State};
+use crate::job::{Envelope, Sieve, State};
 use crate::limits;
 use crate::time::{SECOND, Time};
 
@@ -65,6 +65,14 @@ impl Jobs {
         Ok(Found::Queued(message.into(), job.into()))
     }
 
+    pub(super) async fn unsorted(&self, scene: &Scene) -> Result<Vec<Found>> {
+        let found = |job: Envelope| {
+            let is_delayed = job.not_before.is_some_and(|due| due > scene.now);
+            Found::Unsorted(job.into(), is_delayed)
+        };
+        Ok(self.inboxes.unsorted().await?.into_iter().map(found).collect())
+    }
+
     pub(super) async fn trace(&self, scene: &Scene, ids: &[String]) -> Result<Traces> {
         let mut traces = vec![Vec::new(); ids.len()];
         for found in self.trace_quickly(scene, ids).await? {
@@ -88,7 +96,8 @@ impl Jobs {
 
     /// Reads the places in the order in which a job passes them.
     async fn trace_quickly(&self, scene: &Scene, ids: &[String]) -> Result<Vec<Found>> {
-        let mut found = Vec::new();
+        let mut found = self.unsorted(scene).await?;
+        found.retain(|found| ids.iter().any(|id| id == found.facts().id));
         if let Some(browser) = self.browser() {
             for message in browser.find(ids).await? {
                 found.push(self.queued(scene, message).await?);

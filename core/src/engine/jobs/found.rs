@@ -13,6 +13,8 @@ use crate::time::Time;
 
 #[derive(Debug, Clone)]
 pub(super) enum Found {
+    /// In an inbox, with whether it is delayed.
+    Unsorted(Box<Envelope>, bool),
     Queued(Box<Peeked>, Box<Envelope>),
     InLine(Box<InLine>),
     InTimer(Box<Envelope>),
@@ -47,7 +49,7 @@ impl Found {
     /// History keeps no envelope.
     pub fn envelope(&self) -> Option<&Envelope> {
         Some(match self {
-            Self::Queued(_, job) | Self::InTimer(job) => job,
+            Self::Queued(_, job) | Self::InTimer(job) | Self::Unsorted(job, _) => job,
             Self::InLine(in_line) => &in_line.job,
             Self::Listed(listing) => &listing.job,
             Self::Running(_, running) => &running.job,
@@ -59,11 +61,14 @@ impl Found {
     pub fn state(&self) -> State {
         match self {
             Self::Queued(message, _) if message.queue.starts_with(DLQ) => State::Failed,
-            Self::Queued(_, job) | Self::InTimer(job) => match &job.state {
-                state if state.failure.is_some() => State::Failed,
-                state if state.cancelled => State::Cancelled,
-                _ => State::Waiting,
-            },
+            Self::Unsorted(_, true) => State::Scheduled,
+            Self::Queued(_, job) | Self::InTimer(job) | Self::Unsorted(job, _) => {
+                match &job.state {
+                    state if state.failure.is_some() => State::Failed,
+                    state if state.cancelled => State::Cancelled,
+                    _ => State::Waiting,
+                }
+            }
             Self::InLine(in_line) => state_in_line(&in_line.line.reason),
             Self::Listed(listing) => state_on_list(listing),
             Self::Running(..) => State::Running,
@@ -113,7 +118,7 @@ impl Found {
             _ if self.state().has_ended() => 3,
             Self::InLine(_) => 2,
             Self::Running(..) => 1,
-            Self::Queued(..) | Self::InTimer(_) => 0,
+            Self::Queued(..) | Self::InTimer(_) | Self::Unsorted(..) => 0,
         }
     }
 }

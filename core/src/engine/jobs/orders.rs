@@ -88,6 +88,10 @@ impl Jobs {
         let Some(order) = self.records.get::<CancelOrder>(&CancelOrder::key(id)).await? else {
             return self.records.write([done]).await;
         };
+        // This pass could not reach those, and once they are sorted they may wait for years.
+        if self.inboxes.may_hold(order.before).await? {
+            return Ok(());
+        }
         let scene = self.scene().await?;
         let outcomes = LiveOutcomes::default();
         let is_meant = |found: &Found| {

@@ -109,6 +109,9 @@ impl Jobs {
             Found::Queued(message, job) => {
                 Box::pin(self.to_front_of_queue(scene, message, job)).await?
             }
+            Found::Unsorted(..) => {
+                Steered::Refused("no worker has sorted it into its queue yet; start one".into())
+            }
             Found::InTimer(_) | Found::Ended(_) => IS_DUE,
         })
     }

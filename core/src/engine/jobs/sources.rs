@@ -27,6 +27,7 @@ const THEN: char = '\t';
 
 enum Place {
     Running,
+    Inboxes,
     Queues,
     /// They are listed at the first read.
     Lines(Option<BTreeMap<String, Line>>),
@@ -56,6 +57,8 @@ impl Jobs {
         }
         places.extend((ended && takes(&[State::Failed])).then_some(Place::Failures));
         places.extend(takes(&[State::Running]).then_some(Place::Running));
+        let is_unsorted = !self.inboxes.is_absent() && takes(&[State::Waiting, State::Scheduled]);
+        places.extend(is_unsorted.then_some(Place::Inboxes));
         places.extend((self.sees_queues() && takes(&[State::Waiting])).then_some(Place::Queues));
         places.extend(takes(&[State::Waiting, State::Retrying]).then_some(Place::Lines(None)));
         let may_match = |partition: &String| {
@@ -93,6 +96,14 @@ impl Source {
                 mark,
                 None,
             ),
+            Place::Inboxes => {
+                let unsorted = jobs.unsorted(scene).await?;
+                Stretch::new(
+                    unsorted.into_iter().map(|found| ranked(found, "")).collect(),
+                    mark,
+                    None,
+                )
+            }
             Place::Queues => on_queues(jobs, scene, filter, sieve, mark).await?,
             Place::Lines(lines) => {
                 let lines = match lines {

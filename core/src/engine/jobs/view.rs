@@ -127,7 +127,6 @@ pub(super) struct Scene {
 
 impl Jobs {
     pub(super) async fn scene(&self) -> Result<Scene> {
-        self.inboxes.catch_up().await;
         let (config, now) = (self.setup.config(), self.records.now());
         let (running, unserved, switches) = tokio::try_join!(
             self.running.everywhere(),
@@ -205,6 +204,10 @@ impl Scene {
             }
             _ if envelope.is_some() && view.state == State::Failed => {}
             Found::Queued(message, job) => self.on_queue(&mut view, message, job),
+            Found::Unsorted(job, is_delayed) => {
+                view.reason = Some("it is in the inbox, until a worker sorts it".into());
+                view.until = job.not_before.filter(|_| *is_delayed);
+            }
             Found::InLine(in_line) => self.in_line(&mut view, in_line),
             Found::InTimer(_) => view.reason = Some("it is on its way to its queue".into()),
             Found::Listed(listing) => self.on_list(&mut view, listing),

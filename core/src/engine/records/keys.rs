@@ -52,6 +52,11 @@ pub fn sent_prefix(parent: &Envelope) -> String {
     format!("sent {} {} ", parent.state.run, parent.since.sortable())
 }
 
+/// Says that the arrival with this receipt, which is still in its inbox, has its unique key.
+pub fn claimed_arrival(job: &Envelope, receipt: &[u8]) -> Key {
+    of_job(&job.id, format!("claimed {}", derived_id(&[&hex::encode(receipt)])))
+}
+
 pub fn step_owner(id: &str) -> Key {
     of_job(id, "step-owner")
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::queues::Queues;
-use crate::backend::{Delivery, FairGroup, Outgoing, Queue};
+use crate::backend::{Delivery, FairGroup, Inbox, Outgoing, Queue};
 use crate::batcher::all_failed;
 use crate::config::{Config, DEFAULT_QUEUE};
 use crate::engine::ports::LiveSetup;
@@ -15,6 +15,7 @@ use crate::engine::records::{IN_TRANSIT, Records, keys, put};
 use crate::job::{Envelope, Fault, Kind, json, new_id};
 use crate::limits;
 use crate::routes::read_message;
+use crate::time::Time;
 
 #[derive(Clone)]
 pub struct Outbox {
@@ -35,15 +36,12 @@ impl Outbox {
         let mut by_queue = BTreeMap::<&str, (Vec<usize>, Vec<Outgoing>)>::new();
         let (mut far_places, mut far) = (Vec::new(), Vec::new());
         for (place, job) in jobs.iter().enumerate() {
-            let wait = job.not_before.map_or(Duration::ZERO, |due| due - now);
-            if wait > limits::QUEUE_DELAY {
-                far_places.push(place);
-                far.push(job.clone());
-                continue;
-            }
-            let queue = route(&config, job, wait);
-            match self.message(&config, queue, job, wait, config.is_fifo(queue)).await {
-                Ok(message) => {
+            match self.address(&config, job, now).await {
+                Ok(None) => {
+                    far_places.push(place);
+                    far.push(job.clone());
+                }
+                Ok(Some((queue, message))) => {
                     let (places, messages) = by_queue.entry(queue).or_default();
                     places.push(place);
                     messages.push(message);
@@ -67,6 +65,43 @@ impl Outbox {
                 .for_each(|(place, failure)| results[place] = failure);
         }
         results
+    }
+
+    /// The job's queue and its message, or `None` if it must wait in a timer.
+    async fn address<'a>(
+        &self,
+        config: &'a Config,
+        job: &Envelope,
+        now: Time,
+    ) -> Result<Option<(&'a str, Outgoing)>> {
+        let wait = job.not_before.map_or(Duration::ZERO, |due| due - now);
+        if wait > limits::QUEUE_DELAY {
+            return Ok(None);
+        }
+        let queue = route(config, job, wait);
+        Ok(Some((queue, self.message(config, queue, job, wait, config.is_fifo(queue)).await?)))
+    }
+
+    /// Like [`Self::dispatch`], for jobs that come from an inbox, and leave it in the same step.
+    pub async fn transfer(
+        &self,
+        inbox: &dyn Inbox,
+        receipts: Vec<Vec<u8>>,
+        jobs: Vec<Envelope>,
+    ) -> Result<()> {
+        let (config, now) = (self.setup.config(), self.records.now());
+        let mut by_queue = BTreeMap::<_, Vec<_>>::new();
+        let mut far = Vec::new();
+        for job in jobs {
+            match self.address(&config, &job, now).await? {
+                Some((queue, message)) => by_queue.entry(queue.into()).or_default().push(message),
+                None => far.push(job),
+            }
+        }
+        if !far.is_empty() {
+            self.set_timers(far).await?;
+        }
+        self.queues.backend().transfer(inbox, receipts, by_queue).await
     }
 
     pub async fn dispatch_one(&self, job: &Envelope) -> Result<()> {

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::new_job::{NewJob, Refused};
 use super::outbox::Outbox;
 use super::scheduled::list_delayed;
 use super::unique::{Claimed, UniqueKeys};
-use crate::backend::{Full, Write, is_lasting};
+use crate::backend::{Full, Inbox, Write, is_lasting};
 use crate::batcher::all_failed;
 use crate::engine::ports::LiveSetup;
 use crate::engine::records::{Records, keys};
@@ -174,6 +174,38 @@ impl Producer {
         }
         unsent.jobs.extend(ready);
         Ok(())
+    }
+
+    /// Sends jobs from an inbox, each with its receipt there. If this fails they stay in the inbox,
+    /// in their order. Returns the duplicates, each with the id of the job that holds its key.
+    pub async fn transfer(
+        &self,
+        inbox: &dyn Inbox,
+        arrivals: Vec<(Vec<u8>, Envelope)>,
+    ) -> Result<Vec<(Envelope, String)>> {
+        let mark = |(receipt, job): &(Vec<u8>, Envelope)| {
+            claims(job).then(|| keys::claimed_arrival(job, receipt))
+        };
+        let marks: Vec<_> = arrivals.iter().map(mark).collect();
+        let (receipts, jobs): (Vec<_>, Vec<_>) = arrivals.into_iter().unzip();
+        let marked = jobs.iter().zip(&marks).filter_map(|(job, mark)| Some((job, mark.as_ref()?)));
+        let claiming: Vec<_> =
+            marked.map(|(job, mark)| self.unique_keys.claim_arrival(job, mark)).collect();
+        let holders: Vec<_> = stream::iter(claiming).buffered(64).try_collect().await?;
+        let mut holders = holders.into_iter();
+        let (mut ready, mut duplicates) = (Vec::new(), Vec::new());
+        for mut job in jobs {
+            job.state.claimed |= claims(&job);
+            match claims(&job).then(|| holders.next().flatten()).flatten() {
+                Some(holder) => duplicates.push((job, holder)),
+                None => ready.push(job),
+            }
+        }
+        self.records.write(list_delayed(ready.iter_mut(), self.records.now())).await?;
+        self.outbox.transfer(inbox, receipts, ready).await?;
+        // A mark that stays behind merely expires.
+        let _ = self.records.write(marks.into_iter().flatten().map(Write::delete)).await;
+        Ok(duplicates)
     }
 
     /// Leaves to the tick what [`Self::hand_over`] could not send.

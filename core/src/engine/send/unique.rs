@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::scheduled::list_delayed;
 use super::timers::Timer;
-use crate::backend::Condition;
+use crate::backend::{Condition, Key};
 use crate::engine::records::{Change, Contention, IN_TRANSIT, Records, keys, put};
 use crate::job::Envelope;
 use crate::time::Time;
@@ -45,6 +45,31 @@ impl UniqueKeys {
             }
             if let Some(holder) = self.records.get::<String>(&key).await? {
                 return Ok(Claimed::HeldBy(holder.value));
+            }
+            contention.lost().await?;
+        }
+    }
+
+    /// Takes the key for a job that is still in an inbox, or returns the id of the job that has it.
+    /// `mark` tells a second sorting of this arrival from another arrival with the same id.
+    pub async fn claim_arrival(&self, job: &Envelope, mark: &Key) -> Result<Option<String>> {
+        let key = keys::unique(job);
+        let mut contention = Contention::default();
+        loop {
+            let now = self.records.now();
+            let claim =
+                put(key.clone(), &job.id).until(held_until(job, now)).when(Condition::Absent);
+            if self
+                .records
+                .commit(vec![claim, put(mark.clone(), &()).until(now + IN_TRANSIT)])
+                .await?
+            {
+                return Ok(None);
+            }
+            if let Some(holder) = self.records.get::<String>(&key).await? {
+                let is_ours =
+                    holder.value == job.id && self.records.get::<()>(mark).await?.is_some();
+                return Ok((!is_ours).then_some(holder.value));
             }
             contention.lost().await?;
         }

@@ -62,7 +62,7 @@ END $$;
 -- NULL if it is no date, or no time on one.
 CREATE FUNCTION "jobwick".time_in(written text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN CASE WHEN written ~ '^\d{4}-\d\d-\d\d' THEN written::timestamptz END;
+    RETURN CASE WHEN written ~ '^[0-9]{4}-[0-9]{2}-[0-9]{2}' THEN written::timestamptz END;
 EXCEPTION WHEN data_exception THEN
     RETURN NULL;
 END $$;
@@ -93,6 +93,10 @@ BEGIN
             options := options - name;
             CONTINUE;
         END IF;
+        -- A trigger has these at hand as numbers.
+        IF name IN ('id', 'group', 'unique') AND jsonb_typeof(value) = 'number' THEN
+            value := to_jsonb(value::text);
+        END IF;
         problem := "jobwick".option_problem(name, value);
         IF problem IS NOT NULL THEN
             RAISE invalid_parameter_value
@@ -109,6 +113,9 @@ BEGIN
         END IF;
         options := jsonb_set(options, ARRAY[name], value);
     END LOOP;
+    IF options -> 'unique_for' IS NOT NULL AND options -> 'unique' IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the option "unique_for" needs a "unique" key';
+    END IF;
     RETURN options;
 END $$;
 
@@ -120,7 +127,7 @@ DECLARE
     now_ms bigint := "jobwick".clock(NULL);
     job_id text;
     more text := '';
-    body text;
+    body bytea;
     is_first boolean;
 BEGIN
     IF "jobwick".is_name(job) IS NOT true THEN
@@ -143,8 +150,8 @@ BEGIN
     -- A UUID of version 7, as Jobwick's own ids are.
     job_id := coalesce(job_id, lpad(to_hex(now_ms), 12, '0') || '7'
         || substr(replace(gen_random_uuid()::text, '-', ''), 14));
-    body := '{"id":' || to_json(job_id) || ',"job":"' || job || '","payload":'
-        || "jobwick".checked_json(payload::text) || more || '}';
+    body := convert_to('{"v":1,"id":' || to_json(job_id) || ',"job":"' || job || '","payload":'
+        || "jobwick".checked_json(payload::text) || more || '}', 'UTF8');
     IF octet_length(body) > 1032192 THEN
         RAISE program_limit_exceeded USING MESSAGE = format(
             'the job is %s bytes, and the limit is 1032192; keep the data in a table and send its key',

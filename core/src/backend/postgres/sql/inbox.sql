@@ -15,7 +15,7 @@ END $$;
 -- Gives one row of NULLs while another worker sorts.
 CREATE FUNCTION "jobwick".take_inbox(
     test_time bigint, most integer, most_bytes bigint, lease bigint
-) RETURNS TABLE (found_id bigint, found_sent bigint, found_body text) LANGUAGE plpgsql AS $$
+) RETURNS TABLE (found_id bigint, found_sent bigint, found_body bytea) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := "jobwick".clock(test_time);
     start bigint;
@@ -43,12 +43,33 @@ BEGIN
     UPDATE "jobwick".inbox SET taken_until = now_ms + lease WHERE id = start;
 END $$;
 
+-- The jobs are sent in the same transaction, so each is sent once.
 -- A server that has lost its last writes may give an id to another row, which is then sent later.
 CREATE FUNCTION "jobwick".clear_inbox(ids bigint[], last_sent bigint) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    removed integer;
 BEGIN
     PERFORM "jobwick".begin_write(true);
     DELETE FROM "jobwick".inbox WHERE id = ANY(ids) AND sent <= last_sent;
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    IF removed < cardinality(ids) THEN
+        RAISE serialization_failure USING MESSAGE = 'another worker has sorted these jobs';
+    END IF;
+END $$;
+
+CREATE FUNCTION "jobwick".newest_in_inbox(most integer, most_bytes bigint)
+RETURNS TABLE (found_id bigint, found_sent bigint, found_body bytea) LANGUAGE plpgsql AS $$
+DECLARE
+    start bigint := "jobwick".inbox_start();
+BEGIN
+    FOR found_id, found_sent, found_body IN
+        SELECT id, sent, body FROM "jobwick".inbox WHERE id >= start ORDER BY id DESC LIMIT most
+    LOOP
+        RETURN NEXT;
+        most_bytes := most_bytes - octet_length(found_body);
+        EXIT WHEN most_bytes < 0;
+    END LOOP;
 END $$;
 
 CREATE FUNCTION "jobwick".count_inbox() RETURNS bigint LANGUAGE plpgsql AS $$

@@ -15,7 +15,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
 END $$;
 
--- Whether a FIFO queue has not seen this deduplication id in the last five minutes.
+-- Whether the queue has not seen this deduplication id in the last five minutes.
 CREATE FUNCTION "jobwick".is_first_send(of_queue text, dedup text, now_ms bigint)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -45,9 +45,9 @@ BEGIN
     now_ms := "jobwick".clock(test_time);
     PERFORM "jobwick".add_lanes(of_queue, streams, tenants);
     FOR i IN 1..cardinality(streams) LOOP
+        CONTINUE WHEN dedups[i] IS NOT NULL AND NOT "jobwick".is_first_send(of_queue, dedups[i], now_ms);
         is_blocked := false;
         IF fifo_groups[i] IS NOT NULL THEN
-            CONTINUE WHEN NOT "jobwick".is_first_send(of_queue, dedups[i], now_ms);
             PERFORM FROM "jobwick".pages
             WHERE queue = of_queue AND fifo_group BETWEEN fifo_groups[i] AND fifo_groups[i]
             ORDER BY fifo_group DESC, id DESC LIMIT 1;

@@ -74,7 +74,8 @@ CREATE TABLE "jobwick".inbox (
     is_first boolean NOT NULL,
     -- Set on the first of the rows that a worker is sorting.
     taken_until bigint,
-    body text NOT NULL
+    -- UTF-8, whatever the database's encoding.
+    body bytea NOT NULL
 );
 CREATE INDEX inbox_by_transaction ON "jobwick".inbox (transaction_id, id);
 CREATE INDEX inbox_taken ON "jobwick".inbox (taken_until) WHERE taken_until IS NOT NULL;

@@ -73,6 +73,7 @@ END $$;
 
 -- These tables are empty one minute and huge the next, so a plan that follows their statistics is
 -- soon wrong. The functions that workers call always read by index, with a plan that is made once.
+-- They also pass over any function of the application's that has a built-in one's name.
 DO $$
 DECLARE
     name text;
@@ -80,11 +81,12 @@ BEGIN
     FOREACH name IN ARRAY ARRAY[
         'send', 'receive', 'change', 'count_messages', 'queues_in_use', 'read_pages', 'pages_up_to',
         'pages_with', 'look', 'read_records', 'scan_records', 'write_records', 'take_inbox',
-        'clear_inbox', 'count_inbox', 'tidy'
+        'clear_inbox', 'newest_in_inbox', 'count_inbox', 'tidy'
     ] LOOP
         EXECUTE format(
             'ALTER FUNCTION "jobwick".%I SET enable_seqscan = off SET enable_bitmapscan = off'
-            ' SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan', name
+            ' SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan'
+            ' SET search_path = pg_catalog, pg_temp', name
         );
     END LOOP;
 END $$;

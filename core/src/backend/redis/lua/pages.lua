@@ -31,6 +31,14 @@
 ---@class Pages
 local pages = {}
 
+-- A script that failed halfway would leave the rest in disorder.
+local page_count = redis.call("ZCARD", common.prefix .. "page-ids")
+for _, name in ipairs({ "pages", "bodies" }) do
+  if redis.call("HLEN", common.prefix .. name) ~= page_count then
+    return redis.error_reply("DAMAGED some of the queues' keys have been evicted or deleted")
+  end
+end
+
 ---@param name string
 ---@param queue string
 ---@return string

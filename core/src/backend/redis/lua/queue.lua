@@ -30,10 +30,11 @@ local function insert(page, id_hashes, bodies)
   pages.save(page)
 end
 
---- The queue, and then for each page: stream, tenant, group, dedup id, delays, hashes and bodies.
-function operations.send()
+--- The queue, how many pages it gets, and for each: stream, tenant, group, dedup id, delays, hashes
+--- and bodies.
+local function send_to_queue()
   local queue = common.text()
-  while common.has_more() do
+  for _ = 1, common.number() do
     local page = { queue = queue, sent = common.now, blocked = false, total = 0, hidden = 0, delayed = 0 }
     page.stream = common.number()
     page.tenant = optional()
@@ -51,6 +52,28 @@ function operations.send()
     end
   end
   redis.call("XADD", common.prefix .. "hints", "MAXLEN", 1, "*", "queue", queue)
+end
+
+--- To any number of queues.
+function operations.send()
+  while common.has_more() do
+    send_to_queue()
+  end
+end
+
+--- Removes a number of the inbox's entries, by id, and sends their jobs in their place.
+function operations.exchange()
+  local inbox, ids = common.prefix .. "inbox", {}
+  for place = 1, common.number() do
+    ids[place] = common.text()
+  end
+  -- Entries go from the start, so the first is missing if any is.
+  if #redis.call("XRANGE", inbox, ids[1], ids[1]) == 0 then
+    return redis.error_reply("SORTED another worker has sorted these jobs")
+  end
+  operations.send()
+  redis.call("XDEL", inbox, unpack(ids))
+  redis.call("DEL", common.prefix .. "inbox-taken-until")
 end
 
 ---@class Receive
