@@ -73,7 +73,7 @@ impl Migration<'_> {
         Ok(moved)
     }
 
-    /// Two lines for one reason cannot be merged record by record.
+    /// Marks the new backend. It refuses if both have lines, which cannot be merged record by record.
     async fn begin(&self) -> Result<()> {
         let has_lines = async |store: &dyn Store| {
             anyhow::Ok(!store.scan(keys::LINES, &Range::default(), 1).await?.is_empty())

@@ -243,12 +243,22 @@ async fn beside_an_old_snapshot_scans_pass_over_dead_rows_and_miss_no_late_job()
     }
     let poll =
         format!("SELECT {name}.look(NULL); SELECT {name}.receive(NULL, 'default', 9, 9, 9, -1)");
-    assert!(index_reads(server, name, &poll).await > 12_000);
+    assert!(index_reads(server, name, &poll).await > 3000);
     let floors_are_up = async || {
         server.sql(&format!("SELECT {name}.tidy(NULL)")).await;
+        inbox.take().await.unwrap();
         index_reads(server, name, &poll).await < 400
     };
     eventually("a poll reads few dead rows", floors_are_up).await;
+
+    // The statistics now say that the table is empty. A row must still be found by its key.
+    server.sql(&format!("VACUUM ANALYZE {name}.pages")).await;
+    let by_key = format!(
+        "SELECT {name}.change(NULL, 'delete', '{{7}}', '{{0}}', '{{1}}', '{{1}}', '{{1}}', '{{0}}');
+         SELECT string_agg(relname, ' ') FROM pg_class
+         WHERE relnamespace = '{name}'::regnamespace AND pg_stat_get_xact_numscans(oid) > 0"
+    );
+    assert_eq!(server.sql(&by_key).await.pop().unwrap(), "pages_pkey");
 
     late.simple_query("COMMIT").await.unwrap();
     world.drain().await;
@@ -257,14 +267,14 @@ async fn beside_an_old_snapshot_scans_pass_over_dead_rows_and_miss_no_late_job()
     // A send that took longer to commit than a floor allows for, or a clock that was put back.
     server
         .sql(&format!(
-            "UPDATE {name}.lanes SET floor = 9e15; UPDATE {name}.inbox_floor SET floor = 1e9"
+            "UPDATE {name}.lanes SET floor = 9e15; UPDATE {name}.inbox_floors SET floor = 1e9"
         ))
         .await;
     world.send(world.ping("ping", "/below")).await;
     world.enqueue("ping", json!({ "ping": world.site.url("/below") }), json!({})).await;
     world.drain().await;
     assert_eq!(world.site.hits("/below"), 0);
-    server.sql(&format!("SELECT {name}.tidy(NULL)")).await;
+    server.sql(&format!("SELECT {name}.look_below_floors()")).await;
     world.drain().await;
     assert_eq!(world.site.hits("/below"), 2);
 }
@@ -323,6 +333,7 @@ async fn it_makes_do_with_few_connections_and_with_an_applications_own_settings(
     let server = Server::new("postgres").await;
     let settings = "CREATE ROLE jobs LOGIN CONNECTION LIMIT 3; GRANT CREATE ON DATABASE postgres TO jobs;
         CREATE FUNCTION unnest(integer[]) RETURNS SETOF integer LANGUAGE sql AS 'SELECT 1 WHERE false';
+        CREATE PUBLICATION everything FOR ALL TABLES;
         ALTER DATABASE postgres SET standard_conforming_strings = off";
     server.sql(settings).await;
     let folder = Folder::on_server(&server.url().replace("postgres@", "jobs@"), "", JOBS).await;

@@ -67,12 +67,8 @@ impl Inboxes {
         let config = self.endings.setup.config();
         let mut jobs = Vec::new();
         for inbox in &self.all {
-            jobs.extend(
-                self.open_all(&config, inbox.newest(VISIBLE).await?)
-                    .await?
-                    .into_iter()
-                    .map(|(_, job)| job),
-            );
+            let opened = self.open_all(&config, inbox.newest(VISIBLE).await?).await?;
+            jobs.extend(opened.into_iter().map(|(_, job)| job));
         }
         Ok(jobs)
     }

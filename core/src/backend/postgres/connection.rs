@@ -10,15 +10,18 @@ use postgres_protocol::message::backend::{DataRowBody, Message};
 use postgres_protocol::message::frontend;
 use postgres_types::{FromSql, IsNull, ToSql, Type};
 
+use crate::backend::Unfit;
 use crate::config::{DatabaseUrl, Server};
+use crate::limits;
 use crate::postgres::wire::{self, Received, ServerError, Wire};
 use crate::postgres::{ConnectError, Endpoint, log_in};
 
 pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
+const NO_RIGHT: &str = "42501";
 const BINARY: [i16; 1] = [1];
 /// After an answer of this size, the connection gives back the room that it took.
-const LARGE: usize = 4 * crate::limits::MIB;
+const LARGE: usize = 4 * limits::MIB;
 
 pub(super) struct Row {
     types: Arc<[Type]>,
@@ -91,6 +94,9 @@ impl Connection {
     pub async fn run(&mut self, statements: Statements) -> Result<Vec<Row>> {
         let mut request = BytesMut::new();
         statement("BEGIN ISOLATION LEVEL READ COMMITTED", &[], &mut request)?;
+        // The application's own limit may be too short for a thousand jobs.
+        let limit = format!("SET LOCAL statement_timeout = {}", limits::BACKEND_CALL.as_millis());
+        statement(&limit, &[], &mut request)?;
         request.extend_from_slice(&statements.0);
         statement("COMMIT", &[], &mut request)?;
         frontend::sync(&mut request);
@@ -141,10 +147,19 @@ impl Connection {
     }
 
     async fn receive(&mut self) -> Result<Message> {
-        match self.wire.receive(crate::limits::HOST_CALL).await? {
+        match self.wire.receive(limits::HOST_CALL).await? {
             Received::Message(Message::ErrorResponse(body)) => bail!(ServerError::read(&body)?),
             Received::Message(message) => Ok(message),
             Received::LargeRow => bail!(wire::unexpected()),
         }
     }
+}
+
+/// Says whose error it is, and marks the one that no waiting mends.
+pub(super) fn explain_failure(error: anyhow::Error) -> anyhow::Error {
+    if error.downcast_ref().is_some_and(|error: &ServerError| error.code == NO_RIGHT) {
+        let advice = "connect as the role that owns the schema, or grant this one its rights";
+        return Unfit(format!("PostgreSQL: {error}; {advice}")).into();
+    }
+    error.context("PostgreSQL")
 }

@@ -214,6 +214,10 @@ impl Server for Postgres {
         only(self.call("tidy", &[]).await?)?.get(0)
     }
 
+    async fn inspect(&self) -> Result<()> {
+        self.pool.call("look_below_floors", &[]).await.map(drop)
+    }
+
     fn inboxes(self: Arc<Self>) -> Vec<Arc<dyn Inbox>> {
         vec![self]
     }

@@ -8,18 +8,16 @@ use deadpool::managed::{self, Metrics, PoolError, QueueMode, RecycleError, Recyc
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::connection::{Connection, Parameter, Row, Statements};
+use super::connection::{Connection, Parameter, Row, Statements, explain_failure};
 use super::schema::Schema;
 use crate::backend::Unfit;
 use crate::backend::remote::ServerClock;
 use crate::config::{DatabaseUrl, Server};
 use crate::limits;
 use crate::postgres::ConnectError;
-use crate::postgres::wire::ServerError;
 
 const OLDEST_VERSION: i32 = 13;
 const NO_DATABASE: &str = "3D000";
-const NO_RIGHT: &str = "42501";
 const TOO_MANY_CONNECTIONS: &str = "53300";
 /// After the server has refused one more connection, the pool makes do for this long.
 const MAKING_DO: Duration = Duration::from_secs(5);
@@ -60,7 +58,7 @@ impl Connector {
     }
 
     async fn open_at(&self, server: &Server) -> Result<Session> {
-        let mut connection = Connection::open(&self.url, server).await.map_err(explain)?;
+        let mut connection = Connection::open(&self.url, server).await.map_err(explain_refusal)?;
         let asked = Instant::now();
         let facts =
             "SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint, pg_backend_pid(),
@@ -83,7 +81,7 @@ impl Connector {
 }
 
 /// Marks the failures that no waiting mends.
-fn explain(error: ConnectError) -> anyhow::Error {
+fn explain_refusal(error: ConnectError) -> anyhow::Error {
     let is_lasting = match &error {
         ConnectError::Io(error) => crate::net::is_bad_certificate(error),
         ConnectError::Refused(error) if error.code == TOO_MANY_CONNECTIONS => {
@@ -110,7 +108,8 @@ impl managed::Manager for Connector {
                 error.downcast_ref().cloned().map(|refusal| (Instant::now(), refusal));
         };
         let mut connection = self.open().await.inspect_err(remember)?.connection;
-        self.schema.check(&mut connection).await?;
+        let checking = timeout(limits::BACKEND_CALL, self.schema.check(&mut connection));
+        checking.await.context("PostgreSQL did not answer in time")??;
         Ok(connection)
     }
 
@@ -175,17 +174,7 @@ impl Pool {
             // After a failover the other connections lead to the same server, which may still be
             // up, but only reads or never answers.
             self.0.retain(|_, _| false);
-            self.connector().schema.explain(error)
+            explain_failure(error)
         })
-    }
-}
-
-impl Schema {
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        if error.downcast_ref().is_some_and(|error: &ServerError| error.code == NO_RIGHT) {
-            let advice = "connect as the role that owns the schema, or grant this one its rights";
-            return Unfit(format!("PostgreSQL: {error}; {advice}")).into();
-        }
-        error.context("PostgreSQL")
     }
 }

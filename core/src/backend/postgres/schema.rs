@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 
-use super::connection::Connection;
+use super::connection::{Connection, explain_failure};
 use crate::backend::Unfit;
 
 /// The SQL that leads to each format from the one before. It has `"jobwick"` for the schema's name.
@@ -60,7 +60,7 @@ impl Schema {
             return Ok(0);
         }
         let rows = connection.script(&format!("SELECT version::text FROM {self}.format")).await;
-        let rows = rows.map_err(|error| self.explain(error))?;
+        let rows = rows.map_err(explain_failure)?;
         let row = rows.first().with_context(|| format!("the table {self}.format is empty"))?;
         let format = row.get::<&str>(0)?.parse()?;
         ensure!(

@@ -115,19 +115,6 @@ impl Redis {
         operation(script, std::slice::from_ref(&self.prefix), name, self.clock())
     }
 
-    /// A worker that runs already goes on, since a backlog would only give Redis more to evict.
-    async fn watch_settings(&self) -> Result<()> {
-        let facts = info(&mut self.link.shared().await?.1).await?;
-        let mut warned = self.warned.lock();
-        if let Err(unfit) = check_server(&facts)
-            && warned.is_none_or(|then| then.elapsed() > MINUTE)
-        {
-            tracing::error!("{unfit}");
-            *warned = Some(Instant::now());
-        }
-        Ok(())
-    }
-
     /// Drops history for as long as that is needed, and helps.
     async fn make_room(&self) -> Result<bool> {
         loop {
@@ -258,9 +245,21 @@ impl Server for Redis {
     }
 
     async fn tidy(&self) -> Result<bool> {
-        self.watch_settings().await?;
         self.make_room().await?;
         self.link.run(&self.call(&RECORDS, "sweep")).await
+    }
+
+    /// A worker that runs already goes on, since a backlog would only give Redis more to evict.
+    async fn inspect(&self) -> Result<()> {
+        let facts = info(&mut self.link.shared().await?.1).await?;
+        let mut warned = self.warned.lock();
+        if let Err(unfit) = check_server(&facts)
+            && warned.is_none_or(|then| then.elapsed() > MINUTE)
+        {
+            tracing::error!("{unfit}");
+            *warned = Some(Instant::now());
+        }
+        Ok(())
     }
 
     async fn check_room(&self) -> Result<()> {

@@ -150,6 +150,9 @@ pub trait Server: Send + Sync + 'static {
     /// The upkeep that a worker does about once a second. Says whether there is more to do now.
     async fn tidy(&self) -> Result<bool>;
 
+    /// Upkeep that is seldom needed and may be slow, which a worker does as often as it can afford.
+    async fn inspect(&self) -> Result<()>;
+
     /// Fails if the server has no room for new jobs.
     async fn check_room(&self) -> Result<()> {
         Ok(())

@@ -13,15 +13,15 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use crate::time::{SECOND, doubled};
+use crate::time::{MINUTE, SECOND, doubled};
 
 const AFTER_A_HINT: [Duration; 3] =
     [Duration::from_millis(3), Duration::from_millis(10), Duration::from_millis(40)];
 const POLL: Duration = Duration::from_millis(200);
 /// Where there are no hints, as behind a pooler.
 const QUICK_POLL: Duration = Duration::from_millis(20);
-/// Upkeep takes at most one part in this many of the time.
-const TIDY_SHARE: u32 = 20;
+/// Inspections take about one part in this many of the time, at most.
+const INSPECTION_SHARE: u32 = 50;
 
 pub(super) struct Watch {
     shared: Arc<Shared>,
@@ -59,7 +59,12 @@ impl Watch {
         self.task.get_or_init(|| {
             let shared = self.shared.clone();
             AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::join!(shared.keep_looking(), shared.keep_listening(), shared.keep_tidy());
+                tokio::join!(
+                    shared.keep_looking(),
+                    shared.keep_listening(),
+                    shared.keep_tidy(),
+                    shared.keep_inspecting()
+                );
             }))
         });
         signal.notified().await;
@@ -124,15 +129,20 @@ impl Shared {
     async fn keep_tidy(&self) {
         loop {
             let began = Instant::now();
-            let pause = match self.server.tidy().await {
-                Ok(true) => began.elapsed(),
-                Ok(false) => (began.elapsed() * TIDY_SHARE).clamp(SECOND, 10 * SECOND),
-                Err(error) => {
-                    tracing::debug!("cannot tidy the backend: {error:#}");
-                    SECOND
-                }
-            };
-            sleep(pause).await;
+            let tidied = self.server.tidy().await;
+            let tidied =
+                tidied.inspect_err(|error| tracing::debug!("cannot tidy the backend: {error:#}"));
+            sleep(if tidied.unwrap_or(false) { began.elapsed() } else { SECOND }).await;
+        }
+    }
+
+    async fn keep_inspecting(&self) {
+        loop {
+            let began = Instant::now();
+            if let Err(error) = self.server.inspect().await {
+                tracing::debug!("cannot inspect the backend: {error:#}");
+            }
+            sleep((began.elapsed() * INSPECTION_SHARE).clamp(SECOND, MINUTE)).await;
         }
     }
 }

@@ -22,7 +22,7 @@ CREATE FUNCTION "jobwick".queues_in_use() RETURNS SETOF text LANGUAGE plpgsql AS
 BEGIN
     RETURN QUERY SELECT lanes.queue FROM "jobwick".lanes WHERE lane = -1 AND (
         SELECT true FROM "jobwick".pages WHERE pages.queue = lanes.queue
-        ORDER BY fifo_group DESC, id DESC LIMIT 1
+        ORDER BY fifo_group DESC, id + 0 DESC LIMIT 1
     );
 END $$;
 

@@ -162,7 +162,7 @@ BEGIN
     is_first := current_setting('jobwick.announced', true) IS DISTINCT FROM '"jobwick"';
     IF is_first THEN
         PERFORM set_config('jobwick.announced', '"jobwick"', true);
-        -- The transaction needs its id before the row gets one: see `inbox_floor`.
+        -- The transaction needs its id before the row gets one: see `inbox_floors`.
         PERFORM txid_current();
     END IF;
     INSERT INTO "jobwick".inbox (sent, is_first, body) VALUES (now_ms, is_first, body);

@@ -7,9 +7,30 @@ BEGIN
         (SELECT id FROM "jobwick".inbox WHERE id >= floor ORDER BY id LIMIT 1),
         (SELECT min((
             SELECT id FROM "jobwick".inbox WHERE transaction_id BETWEEN late AND late
-            ORDER BY transaction_id, id LIMIT 1
+            ORDER BY transaction_id, id + 0 LIMIT 1
         )) FROM unnest(open_transactions) AS late)
-    ) FROM "jobwick".inbox_floor);
+    ) FROM "jobwick".inbox_floors ORDER BY id DESC LIMIT 1);
+END $$;
+
+-- The caller holds the inbox's lock, and its transaction has no id yet. With `from_scratch`, the
+-- floor that there is is not trusted.
+CREATE FUNCTION "jobwick".set_inbox_floor(from_scratch boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    next_id bigint;
+    own_id bigint;
+    old_floor bigint := (SELECT id FROM "jobwick".inbox_floors ORDER BY id DESC LIMIT 1);
+BEGIN
+    -- In this order: a transaction that has drawn a lower id then has a lower transaction id too.
+    SELECT last_value INTO next_id FROM "jobwick".inbox_id_seq;
+    own_id := txid_current();
+    INSERT INTO "jobwick".inbox_floors (floor, open_transactions) VALUES (
+        CASE WHEN from_scratch THEN 0 ELSE least(next_id, "jobwick".inbox_start()) END,
+        ARRAY(
+            SELECT txid_snapshot_xip(txid_current_snapshot())
+            UNION ALL SELECT generate_series(txid_snapshot_xmax(txid_current_snapshot()), own_id - 1)
+        )
+    );
+    DELETE FROM "jobwick".inbox_floors WHERE id = old_floor;
 END $$;
 
 -- Gives one row of NULLs while another worker sorts.
@@ -19,14 +40,23 @@ CREATE FUNCTION "jobwick".take_inbox(
 DECLARE
     now_ms bigint := "jobwick".clock(test_time);
     start bigint;
+    began bigint := "jobwick".microseconds();
+    is_empty boolean := "jobwick".inbox_start() IS NULL;
+    -- Dead rows have piled up above the floor.
+    is_slow boolean := "jobwick".microseconds() - began > 300;
     is_taken boolean;
 BEGIN
-    IF "jobwick".inbox_start() IS NULL THEN
+    IF is_empty AND NOT is_slow THEN
         RETURN;
     END IF;
     PERFORM "jobwick".begin_write(false);
     is_taken := NOT pg_try_advisory_xact_lock("jobwick".lock_key('inbox'));
-    IF is_taken OR EXISTS (SELECT FROM "jobwick".inbox WHERE taken_until > now_ms) THEN
+    IF is_slow AND NOT is_taken THEN
+        PERFORM "jobwick".set_inbox_floor(false);
+    END IF;
+    IF is_empty THEN
+        RETURN;
+    ELSIF is_taken OR EXISTS (SELECT FROM "jobwick".inbox WHERE taken_until > now_ms) THEN
         RETURN NEXT;
         RETURN;
     END IF;

@@ -17,7 +17,7 @@ BEGIN
                 WHERE queue = of_queue AND wakes BETWEEN start AND stop ORDER BY wakes LIMIT 1);
     END IF;
     RETURN (SELECT turn FROM "jobwick".pages
-            WHERE queue = of_queue AND lane = of_lane AND turn >= start ORDER BY turn, id LIMIT 1);
+            WHERE queue = of_queue AND lane = of_lane AND turn >= start ORDER BY turn LIMIT 1);
 END $$;
 
 CREATE FUNCTION "jobwick".last_turn(of_queue text, of_lane integer, of_tenant bigint)
@@ -55,7 +55,8 @@ BEGIN
     new_turn := greatest(coalesce(serving, new_turn), latest) + 1;
 END $$;
 
--- Saves the slots of a page that the caller has locked, and puts it where they call for.
+-- Saves the slots of a page that the caller has locked and that still has a message, and puts the page
+-- where they call for.
 CREATE FUNCTION "jobwick".save_page(
     page_id bigint, new_receives integer[], new_visible bigint[], now_ms bigint
 ) RETURNS void LANGUAGE plpgsql AS $$
@@ -65,10 +66,6 @@ DECLARE
 BEGIN
     SELECT count(at) AS remaining, min(at) AS since, min(at) FILTER (WHERE at > now_ms) AS wakes
     INTO slots FROM unnest(new_visible) AS at;
-    IF slots.remaining = 0 THEN
-        PERFORM "jobwick".remove_page(page_id, now_ms);
-        RETURN;
-    END IF;
     SELECT queue, stream, tenant, blocked, lane, turn INTO page
     FROM "jobwick".pages WHERE id = page_id;
     IF page.blocked OR slots.since > now_ms THEN
@@ -95,9 +92,9 @@ BEGIN
         RETURN;
     END IF;
     SELECT id, receives, visible INTO behind FROM "jobwick".pages
-    WHERE queue = gone.queue AND id > page_id
+    WHERE queue = gone.queue AND id + 0 > page_id
         AND fifo_group BETWEEN gone.fifo_group AND gone.fifo_group
-    ORDER BY fifo_group, id LIMIT 1;
+    ORDER BY fifo_group, id + 0 LIMIT 1;
     IF FOUND THEN
         UPDATE "jobwick".pages SET blocked = false WHERE id = behind.id;
         PERFORM "jobwick".save_page(behind.id, behind.receives, behind.visible, now_ms);

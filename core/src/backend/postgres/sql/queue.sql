@@ -50,7 +50,7 @@ BEGIN
         IF fifo_groups[i] IS NOT NULL THEN
             PERFORM FROM "jobwick".pages
             WHERE queue = of_queue AND fifo_group BETWEEN fifo_groups[i] AND fifo_groups[i]
-            ORDER BY fifo_group DESC, id DESC LIMIT 1;
+            ORDER BY fifo_group DESC, id + 0 DESC LIMIT 1;
             is_blocked := FOUND;
         END IF;
         start := coalesce(ends[i - 1], 0) + 1;
@@ -91,7 +91,7 @@ DECLARE
     line NO SCROLL CURSOR FOR
         SELECT id, queue, sent, fifo_group, blocked, bodies, '{}'::integer[], receives, visible, lane
         FROM "jobwick".pages WHERE queue = of_queue AND lane = of_lane AND turn >= start
-        ORDER BY turn, id FOR UPDATE SKIP LOCKED;
+        ORDER BY turn FOR UPDATE SKIP LOCKED;
     page "jobwick".messages;
     all_receives integer[];
     all_visible bigint[];
@@ -198,7 +198,7 @@ BEGIN
     PERFORM "jobwick".begin_write(step <> 'receive');
     PERFORM pg_advisory_xact_lock("jobwick".lock_key('queue ' || queue)) FROM (
         SELECT DISTINCT (
-            SELECT queue FROM "jobwick".pages WHERE id = page_id AND fifo_group IS NOT NULL
+            SELECT CASE WHEN fifo_group IS NOT NULL THEN queue END FROM "jobwick".pages WHERE id = page_id
         ) AS queue FROM unnest(page_ids) AS page_id ORDER BY 1
     ) AS fifo_queues WHERE queue IS NOT NULL;
     now_ms := "jobwick".clock(test_time);
@@ -216,7 +216,9 @@ BEGIN
                 all_receives[slot] := all_receives[slot] + more_receives;
             END IF;
         END LOOP;
-        IF all_visible IS NOT NULL THEN
+        IF array_remove(all_visible, NULL) = '{}' THEN
+            PERFORM "jobwick".remove_page(page_ids[i], now_ms);
+        ELSIF all_visible IS NOT NULL THEN
             PERFORM "jobwick".save_page(page_ids[i], all_receives, all_visible, now_ms);
         END IF;
     END LOOP;

@@ -8,7 +8,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE TABLE "jobwick".format (version integer NOT NULL);
+CREATE TABLE "jobwick".format (version integer PRIMARY KEY);
 INSERT INTO "jobwick".format VALUES (1);
 
 -- Messages that were sent together. Each has a slot in the arrays.
@@ -38,11 +38,13 @@ CREATE TABLE "jobwick".pages (
     only_id integer,
     bodies bytea NOT NULL
 );
-CREATE INDEX pages_in_turn ON "jobwick".pages (queue, lane, turn, id) WHERE turn IS NOT NULL;
+-- No other index has the plain `id`. Where statistics say that the table is empty, the planner would
+-- as soon read the whole of such an index to find one row.
+CREATE INDEX pages_in_turn ON "jobwick".pages (queue, lane, turn) WHERE turn IS NOT NULL;
 CREATE INDEX pages_waking ON "jobwick".pages (queue, wakes) WHERE wakes IS NOT NULL;
 CREATE INDEX pages_of_tenants ON "jobwick".pages (queue, lane, tenant, turn)
 WHERE tenant IS NOT NULL AND turn IS NOT NULL;
-CREATE INDEX pages_of_groups ON "jobwick".pages (queue, fifo_group, id);
+CREATE INDEX pages_of_groups ON "jobwick".pages (queue, fifo_group, (id + 0));
 CREATE INDEX pages_by_job ON "jobwick".pages (only_id);
 
 -- While any transaction holds an old snapshot, PostgreSQL keeps the rows that have been deleted,
@@ -77,12 +79,17 @@ CREATE TABLE "jobwick".inbox (
     -- UTF-8, whatever the database's encoding.
     body bytea NOT NULL
 );
-CREATE INDEX inbox_by_transaction ON "jobwick".inbox (transaction_id, id);
+CREATE INDEX inbox_by_transaction ON "jobwick".inbox (transaction_id, (id + 0));
 CREATE INDEX inbox_taken ON "jobwick".inbox (taken_until) WHERE taken_until IS NOT NULL;
 
 -- Only a transaction that was open when the floor was set can still commit a row below it.
-CREATE TABLE "jobwick".inbox_floor (floor bigint NOT NULL, open_transactions bigint[] NOT NULL);
-INSERT INTO "jobwick".inbox_floor VALUES (0, '{}');
+-- It moves often, so each floor is a new row, and the index leads to the last one first.
+CREATE TABLE "jobwick".inbox_floors (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    floor bigint NOT NULL,
+    open_transactions bigint[] NOT NULL
+);
+INSERT INTO "jobwick".inbox_floors (floor, open_transactions) VALUES (0, '{}');
 
 -- Holds the time of the last hint. Unlike a row, a sequence makes no transaction wait for another.
 CREATE SEQUENCE "jobwick".last_hint;
