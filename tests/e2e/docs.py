@@ -224,7 +224,7 @@ def missing_tests(page: str) -> list[str]:
     python = "".join(path.read_text() for path in ROOT.glob("tests/e2e/*.py"))
     known = {
         *re.findall(r"#\[(?:tokio::)?test\b.*\n(?:\s*#.*\n)*\s*(?:async )?fn (\w+)", rust),
-        *re.findall(r"\w+", " ".join(re.findall(r"on_both!\(([^)]*)\)", rust))),
+        *re.findall(r"\w+", " ".join(re.findall(r"\bon_\w+!\(([^)]*)\)", rust))),
         *re.findall(r"def (test_\w+)", python),
     }
     cited = re.findall(r"`([a-z0-9]+(?:_[a-z0-9]+){2,})`", page)

@@ -418,10 +418,11 @@ class PostgresClients(Database):
         reminder = self.assert_scheduled("remind", 5 * DAY)["id"]
 
         _, duplicate = psql(changed(TRANSACTION, "VALUES (7", "VALUES (70")).split()
+        self.assert_runs(welcomed(7))
         states = self.states()
         self.assertEqual((states[reminder], states[duplicate]), ("scheduled", "cancelled"))
         self.output("jobwick", "jobs", "run-now", reminder)
-        self.assert_runs(welcomed(7), ("remind", {"user": 7}))
+        self.assert_runs(("remind", {"user": 7}))
 
     def test_psycopg(self) -> None:
         undone = f"{PSYCOPG}    raise psycopg.Rollback\n"

@@ -9,6 +9,7 @@ ARGV = {}
 
 ---@class Redis
 ---@field call fun(command: string, ...: string|number): any
+---@field error_reply fun(message: string): table
 redis = {}
 
 ---@class Cjson

@@ -55,10 +55,11 @@ impl Inbox for Postgres {
         let parameters: [Parameter; _] =
             [(&ids, Type::INT8_ARRAY), (&sent.iter().max(), Type::INT8)];
         let mut statements = Statements::default();
-        self.pool.add(&mut statements, "clear_inbox", &parameters)?;
         for (queue, pages) in &sends {
             self.add_send(&mut statements, queue, pages)?;
         }
+        // Last, since it turns off the sync that a send asks for.
+        self.pool.add(&mut statements, "clear_inbox", &parameters)?;
         self.pool.run(statements).await.map(drop)
     }
 

@@ -73,14 +73,15 @@ BEGIN
     UPDATE "jobwick".inbox SET taken_until = now_ms + lease WHERE id = start;
 END $$;
 
--- The jobs are sent in the same transaction, so each is sent once.
+-- The jobs are sent in the same transaction, so each is sent once, and a crash that undoes it
+-- merely puts them back.
 -- A server that has lost its last writes may give an id to another row, which is then sent later.
 CREATE FUNCTION "jobwick".clear_inbox(ids bigint[], last_sent bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     removed integer;
 BEGIN
-    PERFORM "jobwick".begin_write(true);
+    PERFORM "jobwick".begin_write(false);
     DELETE FROM "jobwick".inbox WHERE id = ANY(ids) AND sent <= last_sent;
     GET DIAGNOSTICS removed = ROW_COUNT;
     IF removed < cardinality(ids) THEN
