@@ -73,7 +73,8 @@ impl Worker {
         let consumers = futures::future::join_all(
             topology.dead_letter_queues().map(|spec| self.consume_dlq(&spec.name)),
         );
-        let work = async {
+        // It is large, and whoever awaits it would copy it on the stack.
+        let work = Box::pin(async {
             tokio::join!(
                 self.poll(&lanes, &capacity, &jobs),
                 self.sort_inboxes(),
@@ -94,7 +95,7 @@ impl Worker {
                 () = jobs.wait() => {}
                 never = presence.keep_announcing_stop() => match never {},
             }
-        };
+        });
         let work = async {
             tokio::select! {
                 biased;
