@@ -29,15 +29,16 @@ pub enum Backend {
 
 /// Makes a test of each `async fn(Backend)` for each of the backends named.
 macro_rules! on_backends {
-    (@one $name:ident [$($test:ident: $backend:ident),+]) => {
+    (@one $flavor:tt $name:ident [$($test:ident: $backend:ident),+]) => {
         mod $name {$(
-            #[tokio::test(flavor = "multi_thread")]
+            #[tokio::test(flavor = $flavor)]
             async fn $test() {
                 super::$name($crate::support::Backend::$backend).await;
             }
         )+}
     };
-    ($backends:tt $($name:ident),+ $(,)?) => {$( on_backends!(@one $name $backends); )+};
+    (@$flavor:tt $backends:tt $($name:ident),+) => {$( on_backends!(@one $flavor $name $backends); )+};
+    ($backends:tt $($name:ident),+ $(,)?) => { on_backends!(@"multi_thread" $backends $($name),+); };
 }
 
 macro_rules! on_every_backend {
@@ -46,10 +47,10 @@ macro_rules! on_every_backend {
     };
 }
 
-/// For what SQS cannot do.
+/// For what SQS cannot do. They run on one thread, where jobs start in the order of their delivery.
 macro_rules! on_own_queues {
     ($($name:ident),+ $(,)?) => {
-        on_backends!([embedded: Embedded, postgres: Postgres, redis: Redis] $($name),+);
+        on_backends!(@"current_thread" [embedded: Embedded, postgres: Postgres, redis: Redis] $($name),+);
     };
 }
 
