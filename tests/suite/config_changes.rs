@@ -9,10 +9,8 @@ on_every_backend!(
     a_worker_leaves_a_new_job_type_to_those_that_know_it,
 );
 
-on_own_queues!(
-    a_queue_that_is_no_longer_fifo_strands_no_job,
-    in_a_rolling_deploy_no_job_of_a_new_limited_type_fails,
-);
+on_own_queues!(a_queue_that_is_no_longer_fifo_strands_no_job);
+on_backends!([embedded: Embedded, postgres: Postgres, redis: Redis] in_a_rolling_deploy_no_job_of_a_new_limited_type_fails);
 
 const DRILL: &str = "[jobs.drill]\nplugin = \"@drill\"\nhttp = ['@site']\n";
 

@@ -14,9 +14,9 @@ on_own_queues!(
     a_job_of_another_type_takes_the_next_free_slot,
     a_job_of_another_tenant_takes_the_next_free_slot,
     tenants_take_turns_also_after_a_delay_and_leave_nothing_behind,
-    a_fifo_queue_gets_its_weight,
-    a_worker_serves_only_the_queues_that_it_is_given,
+    a_worker_serves_only_the_queues_that_it_is_given
 );
+on_backends!([embedded: Embedded, postgres: Postgres, redis: Redis] a_fifo_queue_gets_its_weight);
 
 fn config(settings: &str) -> String {
     ["other", "import"]
