@@ -245,8 +245,9 @@ async fn beside_an_old_snapshot_scans_pass_over_dead_rows_and_miss_no_late_job()
         format!("SELECT {name}.look(NULL); SELECT {name}.receive(NULL, 'default', 9, 9, 9, -1)");
     assert!(index_reads(server, name, &poll).await > 3000);
     let floors_are_up = async || {
+        // A floor moves once a scan is slow, as the first of a new session is on any machine.
         server.sql(&format!("SELECT {name}.tidy(NULL)")).await;
-        inbox.take().await.unwrap();
+        server.sql(&format!("SELECT {name}.take_inbox(NULL, 1, 1, 1)")).await;
         index_reads(server, name, &poll).await < 400
     };
     eventually("a poll reads few dead rows", floors_are_up).await;
