@@ -1,11 +1,7 @@
 //! Whose turn a message takes. Job types take turns, and tenants take turns within a type.
 
-use std::hash::Hasher;
-
-use fnv::FnvHasher;
-
 use crate::config::JobType;
-use crate::job::{Json, field_text};
+use crate::job::{Json, field_text, stable_hash};
 
 const PREFIX: &str = "fair-";
 const TYPE_BITS: u32 = 24;
@@ -20,19 +16,12 @@ pub struct FairGroup {
     pub has_waited: bool,
 }
 
-/// The same in every process and release.
-fn hash(text: &str) -> u64 {
-    let mut hasher = FnvHasher::default();
-    hasher.write(text.as_bytes());
-    hasher.finish()
-}
-
 impl FairGroup {
     /// Payloads that lack the `fair_key` make one tenant.
     pub fn of(job: &JobType, payload: &Json) -> Self {
         let value = |key: &String| field_text(payload, key).unwrap_or_default();
-        let tenant = job.fair_key.as_ref().map(|key| hash(&value(key)));
-        Self { job_type: hash(&job.name) as u32, tenant, has_waited: false }
+        let tenant = job.fair_key.as_ref().map(|key| stable_hash(&value(key)));
+        Self { job_type: stable_hash(&job.name) as u32, tenant, has_waited: false }
     }
 
     /// The line that the message joins on a queue of our own. A type's jobs from before it had a

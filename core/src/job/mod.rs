@@ -11,6 +11,8 @@ mod state;
 mod waiting;
 mod wire;
 
+use std::hash::Hasher;
+
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
@@ -69,6 +71,13 @@ pub fn derived_id(parts: &[&str]) -> String {
         hash.update(part);
     }
     hex::encode(&hash.finalize()[..16])
+}
+
+/// A quick hash that is the same in every process and release. Stored data depends on it.
+pub fn stable_hash(text: &str) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(text.as_bytes());
+    hasher.finish()
 }
 
 /// The rule for names of job types, queues, channels and schedules.

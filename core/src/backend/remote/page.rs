@@ -1,12 +1,10 @@
 //! Messages into pages and out of them. A page's bodies each follow their length, in four bytes.
 
-use std::hash::Hasher;
-
 use anyhow::{Context, Result};
 
 use super::{Change, NewPage, Page};
 use crate::backend::{Delivery, Outgoing};
-use crate::job::Envelope;
+use crate::job::{Envelope, stable_hash};
 use crate::limits::KIB;
 use crate::time::Time;
 
@@ -15,9 +13,7 @@ const MOST_SLOTS: usize = 100;
 const MOST_BYTES: usize = 32 * KIB;
 
 pub(super) fn id_hash(id: &str) -> i32 {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(id.as_bytes());
-    hasher.finish() as i32
+    stable_hash(id) as i32
 }
 
 /// Keeps the order of each job type's messages, and of each FIFO group's.

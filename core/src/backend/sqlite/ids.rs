@@ -4,22 +4,19 @@
 //! row keeps two bytes of a hash of each one's id. A search reads those, and the rows of no block.
 
 use std::collections::HashSet;
-use std::hash::Hasher;
 use std::ops::Range;
 
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
-use crate::job::Envelope;
+use crate::job::{Envelope, stable_hash};
 
 const BLOCK: i64 = 2048;
 /// Stands for a row that had gone when its block was full.
 const GONE: [u8; 2] = [0, 0];
 
 fn hash(id: &str) -> [u8; 2] {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(id.as_bytes());
-    ((hasher.finish() % u64::from(u16::MAX)) as u16 + 1).to_le_bytes()
+    ((stable_hash(id) % u64::from(u16::MAX)) as u16 + 1).to_le_bytes()
 }
 
 fn rows_of(block: i64) -> Range<i64> {

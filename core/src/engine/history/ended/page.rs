@@ -11,7 +11,6 @@
 //! Both parts have one line of JSON for each record. Numbers are little-endian.
 
 use std::collections::BTreeSet;
-use std::hash::Hasher;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -19,7 +18,7 @@ use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::record::{JobRecord, rank};
-use crate::job::{JobFilter, Sieve, State};
+use crate::job::{JobFilter, Sieve, State, stable_hash};
 use crate::limits::KIB;
 use crate::time::Time;
 
@@ -31,9 +30,7 @@ const DAMAGED: &str = "a page of the history is damaged";
 
 /// The same in every process and release.
 pub(super) fn hash(id: &str) -> u32 {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(id.as_bytes());
-    let hash = hasher.finish();
+    let hash = stable_hash(id);
     (hash ^ (hash >> 32)) as u32
 }
 
