@@ -101,6 +101,13 @@ export interface Host {
     recall(key: string): string | null;
     keep(key: string, value: string): void;
   };
+  /** A wait returns only if it has ended. Otherwise the host ends the attempt inside the call. */
+  steps: {
+    sleep(name: string, ms: bigint): void;
+    waitFor(event: string, options: string): string | null;
+    call(name: string, job: string, payloads: string, options: string): string;
+    emit(event: string, payload: string, options: string): void;
+  };
   secrets: { read(name: string): string };
 }
 
@@ -197,4 +204,10 @@ export const sql = forward("sql", { query: "uses a database" });
 export const mail = forward("mail", { send: "sends mail" });
 export const cache = forward("cache", { get: CACHE, set: CACHE, delete: CACHE, increment: CACHE });
 export const once = forward("once", { recall: "runs a step", keep: "runs a step" });
+export const steps = forward("steps", {
+  sleep: "sleeps",
+  waitFor: "waits for an event",
+  call: "calls a job",
+  emit: "emits an event",
+});
 export const secrets = forward("secrets", { read: "reads a secret" });

@@ -1,8 +1,10 @@
 // Jobwick's interface for JavaScript and TypeScript handlers.
 
 export { Cache } from "./api/cache.ts";
+export { CallFailed, type CallOptions, type ChildOutcome } from "./api/calls.ts";
 export { Context } from "./api/context.ts";
 export { JobError, Permanent, Retry, Snooze } from "./api/errors.ts";
+export type { EventOptions, WaitOptions } from "./api/events.ts";
 export { type Handler, handler } from "./api/handler.ts";
 export { type RequestOptions, Response } from "./api/http.ts";
 export { Batch, type BatchEnded, type JobOptions, type Member } from "./api/jobs.ts";

@@ -2,7 +2,9 @@
 
 import * as host from "../host.ts";
 import { Cache } from "./cache.ts";
-import { callHost, Permanent } from "./errors.ts";
+import { type CallOptions, callAll } from "./calls.ts";
+import { callHost, millis, Permanent } from "./errors.ts";
+import { type EventOptions, emit, type WaitOptions, waitFor } from "./events.ts";
 import { http } from "./http.ts";
 import {
   type Batch,
@@ -15,7 +17,7 @@ import {
 import { parseJson } from "./json.ts";
 import { type Mail, sendMail } from "./mail.ts";
 import { Database } from "./sql.ts";
-import { runStep } from "./steps.ts";
+import { checkNoStepIsPending, runStep } from "./steps.ts";
 import { amount, text } from "./values.ts";
 
 interface Facts {
@@ -34,7 +36,7 @@ export class Context {
   readonly jobId = this.#facts.id;
   /** The job type's name in the config. */
   readonly jobType = this.#facts.job;
-  /** The number of this attempt, from 1. */
+  /** The number of this attempt, from 1. A suspension does not raise it. */
   readonly attempt = this.#facts.attempt;
   readonly maxAttempts = this.#facts.max_attempts;
   /** The job type's `vars`. */
@@ -88,8 +90,9 @@ export class Context {
    * Runs `step` and keeps its result, so that a later attempt of this job skips it. The result has
    * been through JSON on every attempt. The job type needs `once = true`.
    *
-   * Jobs that are enqueued while the step runs are kept with it, and sent when this job succeeds.
-   * Steps may overlap, but while one is pending, only its own code may enqueue.
+   * Jobs that are enqueued while the step runs are kept with it, and sent when this job succeeds
+   * or is suspended. Steps may overlap, but while one is pending, only its own code may enqueue,
+   * and no code may wait.
    *
    * A crash between the step's effect and its record repeats that one step.
    */
@@ -97,7 +100,64 @@ export class Context {
     return runStep(text(key), step);
   }
 
-  /** Enqueues a follow-up job once this one succeeds, and returns its id. */
+  /**
+   * Suspends the job for `ms`, during which it holds no worker.
+   *
+   * Like every wait, it ends the attempt on the spot, and no `catch` or `finally` runs. Afterwards
+   * the handler runs from the top, and this call returns at once. So put whatever must not happen
+   * twice in `once`. A name may come again, as in a loop.
+   */
+  sleep(name: string, ms: number): void {
+    checkNoStepIsPending("cx.sleep");
+    host.steps.sleep(text(name), BigInt(millis(ms)));
+  }
+
+  /**
+   * Suspends the job, as `sleep` does, until an event with this name and key comes. It gives the
+   * event's payload, or `undefined` after the timeout. Any event counts that was sent after the job
+   * was accepted, and the job takes each one once.
+   */
+  waitFor<Payload = unknown>(
+    event: string,
+    options?: WaitOptions & { timeoutMs?: undefined },
+  ): Payload;
+  waitFor<Payload = unknown>(event: string, options: WaitOptions): Payload | undefined;
+  waitFor(event: string, options?: WaitOptions): unknown {
+    return waitFor(event, options);
+  }
+
+  /**
+   * Runs a child job, and suspends this one, as `sleep` does, until the child has ended. It gives
+   * the child's result, or throws `CallFailed`.
+   */
+  call<Result = unknown>(
+    name: string,
+    job: string,
+    payload: unknown = {},
+    options?: CallOptions,
+  ): Result {
+    return callAll<Result>(name, job, [payload], options)[0];
+  }
+
+  /**
+   * Like `call`, with a child for each payload. They run side by side. Once all have ended, it
+   * gives their results in order, or throws `CallFailed` if any has failed.
+   */
+  callAll<Result = unknown>(
+    name: string,
+    job: string,
+    payloads: readonly unknown[],
+    options?: CallOptions,
+  ): Result[] {
+    return callAll(name, job, payloads, options);
+  }
+
+  /** Sends an event to the jobs that wait for it, once this job succeeds or is suspended. */
+  emit(event: string, payload?: unknown, options?: EventOptions): void {
+    emit(event, payload, options);
+  }
+
+  /** Enqueues a follow-up job once this one succeeds or is suspended, and returns its id. */
   enqueue(job: string, payload?: unknown, options?: JobOptions): string {
     return enqueue(job, payload, options);
   }

@@ -43,6 +43,11 @@ export function millis(ms: number): number {
   return Math.min(Math.max(Math.ceil(ms), 0), Number.MAX_SAFE_INTEGER);
 }
 
+/** The `timeoutMs` of a wait. `Infinity` is the same as none. */
+export function timeout(ms: number | undefined): number | undefined {
+  return ms === undefined || ms === Infinity ? undefined : millis(ms);
+}
+
 /** Turns a host call's failure into a `Permanent` or a `Retry`. */
 export function callHost<T>(call: () => T): T {
   try {

@@ -32,6 +32,23 @@ export function checkOutsideOtherSteps(action: string): void {
   }
 }
 
+/** A wait ends the attempt, so a pending step would be cut off and run again. */
+export function checkNoStepIsPending(wait: string): void {
+  if (pending.size === 0) return;
+  const inner = enclosing.getStore()?.findLast((key) => pending.has(key));
+  if (inner !== undefined) {
+    throw new Permanent(
+      `${wait} is inside the step "${inner}", which would be cut off and run again: ` +
+        "move it out of that step",
+    );
+  }
+  const [other] = pending.keys();
+  throw new Permanent(
+    `${wait} comes while the step "${other}" is pending, which would be cut off and run again: ` +
+      "await that step first",
+  );
+}
+
 export function runStep<T>(key: string, step: () => T): T | Awaited<T> {
   const outer = enclosing.getStore() ?? [];
   if (pending.has(key)) {

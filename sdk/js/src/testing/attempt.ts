@@ -3,19 +3,26 @@
 import { parseJson, stringifyJson } from "../api/json.ts";
 import type { Failure, Head, HeaderList, Host } from "../host.ts";
 import { decodeBody } from "./charset.ts";
-import { emptyRun, type Run } from "./run.ts";
-import { type Answer, type Answered, Unscripted, type World } from "./world.ts";
+import { Cutoff, stopIfCutOff } from "./cutoff.ts";
+import type { Enqueued, Run } from "./run.ts";
+import { stepsOf } from "./steps.ts";
+import { Unscripted, unscripted } from "./unscripted.ts";
+import type { Wait } from "./waits.ts";
+import type { Answer, Answered, World } from "./world.ts";
 
 const NO_ROWS = { ok: { columns: [], rows: [], affected: 0 } };
 const DONE = { ok: null };
+const BEGINS_TRANSACTION = /^\s*(BEGIN|START\s+TRANSACTION)\b/i;
+/** A rollback to a savepoint leaves the transaction open. */
+const ENDS_TRANSACTION = /^\s*(COMMIT|END|ROLLBACK)\b(?!.*\bTO\b)/i;
 
 /** What the sandbox's bindings throw. */
 function fail(payload: Failure): never {
   throw Object.assign(new Error(payload.message), { payload });
 }
 
-function unscripted(what: string, method: string): never {
-  throw new Unscripted(`no answer is scripted for ${what}; add one with Harness.${method}`);
+function noAnswer(what: string, method: string): never {
+  throw unscripted(what, method);
 }
 
 function bytesOf(body: Answered["body"]): Uint8Array {
@@ -25,12 +32,30 @@ function bytesOf(body: Answered["body"]): Uint8Array {
 
 export class Attempt {
   readonly world: World;
-  readonly run: Run = emptyRun();
+  readonly run: Run;
+  readonly cutoff = new Cutoff();
+  /** The databases on which a transaction is open. */
+  readonly openTransactions = new Set<string>();
   /** The first call that had no answer. */
   unscripted: Unscripted | undefined;
+  /** Why the host ended the attempt, if not to suspend the job. */
+  refusal: unknown;
 
-  constructor(world: World) {
+  constructor(world: World, run: Run) {
     this.world = world;
+    this.run = run;
+  }
+
+  suspend(wait: Wait): never {
+    this.world.waiting = wait;
+    this.world.waitCount++;
+    return this.cutoff.stop();
+  }
+
+  /** Fails the attempt in a way that the handler cannot catch. */
+  end(refusal: unknown): never {
+    this.refusal = refusal;
+    return this.cutoff.stop();
   }
 
   /** Serves `cx.http`, `fetch` and node:http alike. */
@@ -41,6 +66,7 @@ export class Attempt {
     body: Uint8Array,
     needsBody = true,
   ): Head & { body: Uint8Array; broken?: Failure } {
+    stopIfCutOff();
     const text = new TextDecoder().decode(body);
     const named = Object.fromEntries(new Headers(headers));
     this.run.requests.push({ method, url, headers: named, body, text });
@@ -49,7 +75,7 @@ export class Attempt {
     const answered = this.#answer<Answered>(
       "http",
       { method, url },
-      () => this.world.scripted("http", fits) ?? unscripted(`${method} ${url}`, "http"),
+      () => this.world.scripted("http", fits) ?? noAnswer(`${method} ${url}`, "http"),
       needsBody,
     );
     return { ...answered, body: bytesOf(answered.body) };
@@ -64,8 +90,12 @@ export class Attempt {
         random: (length) => world.random.next(length),
         progress: (done, total) => void run.progress.push({ done, total }),
         enqueue(job, payload, options) {
-          run.enqueued.push({ job, payload: parseJson(payload), options: parseJson(options) });
-          return `follow-up-${world.held.enqueued.length + run.enqueued.length}`;
+          const followUp = {
+            job,
+            payload: parseJson(payload),
+            options: parseJson<Enqueued["options"]>(options),
+          };
+          return `follow-up-${world.held.add("enqueued", [job, payload], followUp)}`;
         },
       },
       http: {
@@ -83,7 +113,7 @@ export class Attempt {
       },
       batch: {
         open: (name) => `${name}-test`,
-        seal: (name) => void run.sealed.push(name),
+        seal: (name) => void world.held.add("sealed", [name], name),
         results: (cursor) =>
           this.#answer("batch.results", { cursor }, () => ({
             ok: stringifyJson({ members: world.members }),
@@ -93,6 +123,7 @@ export class Attempt {
       mail: { send: (...values) => this.#mail(...values) },
       cache: this.#cache(),
       once: this.#once(),
+      steps: stepsOf(this),
       secrets: {
         read: (name) =>
           this.#answer("secret", { name }, () =>
@@ -125,10 +156,11 @@ export class Attempt {
     const fits = ([name, part]: string[]) => name === database && statement.includes(part);
     const control = ["BEGIN", "COMMIT", "ROLLBACK"].includes(statement) ? NO_ROWS : undefined;
     const scripted = () =>
-      this.world.scripted("sql", fits) ??
-      control ??
-      unscripted(`${statement} on ${database}`, "sql");
-    return stringifyJson(this.#answer("sql", { database, statement, parameters }, scripted));
+      this.world.scripted("sql", fits) ?? control ?? noAnswer(`${statement} on ${database}`, "sql");
+    if (ENDS_TRANSACTION.test(statement)) this.openTransactions.delete(database);
+    const answer = this.#answer("sql", { database, statement, parameters }, scripted);
+    if (BEGINS_TRANSACTION.test(statement)) this.openTransactions.add(database);
+    return stringifyJson(answer);
   }
 
   #mail(message: string, attachments: { name: string }[]): void {
@@ -177,13 +209,16 @@ export class Attempt {
     const { world, run } = this;
     return {
       recall: (key) => {
-        world.held.start(key, run);
-        return this.#answer("once.recall", { key }, () => ({ ok: world.steps.get(key) ?? null }));
+        const stored = () => ({ ok: world.steps.get(key) ?? null });
+        const kept = this.#answer<string | null>("once.recall", { key }, stored);
+        if (kept === null) world.held.startStep(key);
+        return kept;
       },
       keep: (key, json) => {
         this.#answer("once.keep", { key }, () => DONE);
         world.steps.set(key, json);
-        world.held.keep(key, run);
+        world.held.finishStep(key);
+        world.noteFinishedStep(key, run);
       },
     };
   }

@@ -4,6 +4,7 @@ import { format } from "node:util";
 import type { Level } from "../host.ts";
 import { getRandomValues, randomNumbers, randomUUID } from "../random.ts";
 import type { Attempt } from "./attempt.ts";
+import { isCutOff, stopIfCutOff } from "./cutoff.ts";
 import type { World } from "./world.ts";
 
 const LEVELS: Record<string, Level> = {
@@ -31,6 +32,7 @@ function clockOf(world: World): { Date: DateConstructor; setTimeout: typeof setT
       apply(real, _, [callback, delay, ...values]) {
         const due = world.now + (Math.ceil(delay) || 0);
         function fire(this: unknown): void {
+          if (isCutOff()) return;
           world.now = Math.max(world.now, due);
           callback.apply(this, values);
         }
@@ -58,7 +60,10 @@ export function replaceGlobals({ world, run }: Attempt): () => void {
   replace(Math, { random: randomNumbers() });
   replace(crypto, { getRandomValues, randomUUID });
   for (const [name, level] of Object.entries(LEVELS)) {
-    const write = (...values: unknown[]) => run.logs.push({ level, message: format(...values) });
+    const write = (...values: unknown[]) => {
+      stopIfCutOff();
+      run.logs.push({ level, message: format(...values) });
+    };
     replace(console, { [name]: write });
   }
   return () => {

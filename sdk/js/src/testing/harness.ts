@@ -1,64 +1,23 @@
-// The harness knows no grants and no limits; `jobwick run` checks those.
+// The harness knows no grants, and no limit but that on waits; `jobwick run` checks those.
 
 import { readFile } from "node:fs/promises";
-import { format } from "node:util";
-import { JobError, Permanent, Retry, Snooze } from "../api/errors.ts";
-import { callHandler, type Handler } from "../api/handler.ts";
+import { millis, Permanent } from "../api/errors.ts";
+import { type EventOptions, keyOf } from "../api/events.ts";
+import type { Handler } from "../api/handler.ts";
 import { parseJson, stringifyJson } from "../api/json.ts";
-import { forgetTransactions } from "../api/sql.ts";
-import { forgetSteps } from "../api/steps.ts";
-import { connect, inJob } from "../host.ts";
-import { Attempt } from "./attempt.ts";
-import { replaceGlobals } from "./globals.ts";
-import { finishRequests, routeRequestsTo } from "./network.ts";
+import { noOthers } from "../api/values.ts";
 import { loadRecording } from "./recording.ts";
 import type { Run } from "./run.ts";
+import { runJob } from "./runner.ts";
 import { type Answer, World } from "./world.ts";
 
 function unreachable(message: string): Answer {
   return { error: { kind: "error", message } };
 }
 
-function failure(error: unknown): Partial<Run> {
-  if (error instanceof Snooze) return { outcome: "snooze", waitMs: error.ms };
-  const plain = error instanceof Error ? String(error) : format(error);
-  return {
-    outcome: error instanceof Permanent ? "permanent" : "retry",
-    message: error instanceof JobError ? error.message : plain,
-    error,
-    waitMs: error instanceof Retry ? error.afterMs : undefined,
-  };
-}
-
-async function runAttempt(world: World, handler: Handler, payload: unknown): Promise<Run> {
-  if (inJob()) throw new Error("attempts share the globals, so await one before the next");
-  const json = stringifyJson(payload);
-  const attempt = new Attempt(world);
-  const { run } = attempt;
-  const restoreGlobals = replaceGlobals(attempt);
-  connect(attempt.host());
-  routeRequestsTo(attempt);
-  try {
-    run.result = parseJson(stringifyJson(await callHandler(handler, json)));
-  } catch (error) {
-    Object.assign(run, failure(error));
-  }
-  await finishRequests();
-  routeRequestsTo(undefined);
-  connect(undefined);
-  restoreGlobals();
-  forgetSteps();
-  forgetTransactions();
-
-  if (attempt.unscripted) throw attempt.unscripted;
-  world.held.settle(run);
-  if (run.outcome === "retry") world.context.attempt++;
-  return run;
-}
-
 /**
- * One job, with the id `test-job`, a fixed clock and fixed random numbers. The cache and the `once`
- * steps last from one `run` to the next, and the attempt number rises after each retry.
+ * One job, with the id `test-job`, a fixed clock and fixed random numbers. The cache and the
+ * finished steps last from one `run` to the next, and the attempt number rises after each retry.
  */
 export class Harness {
   readonly #world = new World();
@@ -164,12 +123,57 @@ export class Harness {
     return this;
   }
 
+  /** Sends an event, now or `afterMs` from now. A timeout that comes before it wins. */
+  event(
+    name: string,
+    payload: unknown = {},
+    options: EventOptions & { afterMs?: number } = {},
+  ): this {
+    const key = keyOf(options) ?? "";
+    const { key: _, afterMs = 0, ...others } = options;
+    noOthers(others);
+    const at = this.#world.now + millis(afterMs);
+    this.#world.inbox.add({ event: name, key, json: stringifyJson(payload), at });
+    return this;
+  }
+
   /**
-   * Runs one attempt. The payload goes through JSON and the handler's schema, as in the runner.
-   * It rejects if a request or a query had no scripted answer, even if the handler caught that.
+   * Answers the calls of a job type with a result, or with a function of the child's payload. If
+   * the function throws, the child has failed. Several answers for one job type are given in turn,
+   * one to each child, and the last repeats.
+   */
+  child<Payload>(job: string, answer: (payload: Payload) => unknown): this;
+  child(job: string, result: unknown): this;
+  child(job: string, answer: unknown): this {
+    this.#world.children.script(job, (payload) =>
+      typeof answer === "function" ? answer(payload) : answer,
+    );
+    return this;
+  }
+
+  /** Makes a child fail for good. */
+  childFails(job: string, message: string): this {
+    return this.child(job, () => {
+      throw new Permanent(message);
+    });
+  }
+
+  /** Makes a child never end, so that only a timeout ends its call. */
+  childHangs(job: string): this {
+    this.#world.children.script(job, "hangs");
+    return this;
+  }
+
+  /**
+   * Runs the job until an attempt succeeds, fails or snoozes. At each wait, the clock moves on and
+   * the handler runs again from the top. A wait that would never end gives the outcome `sleeping`,
+   * and the next `run` goes on from there.
+   *
+   * The payload goes through JSON and the handler's schema, as in the runner. It rejects if
+   * a request, a query or a call had no scripted answer, even if the handler caught that.
    */
   run(handler: Handler, payload: unknown = {}): Promise<Run> {
-    return runAttempt(this.#world, handler, payload);
+    return runJob(this.#world, handler, payload);
   }
 
   #expect(call: "http" | "sql" | "mail", asks: string[], answer: Answer): this {
@@ -185,5 +189,5 @@ export class Harness {
 export async function replay(handler: Handler, file: string | URL): Promise<Run> {
   const world = new World();
   const payload = loadRecording(world, await readFile(file, "utf8"));
-  return runAttempt(world, handler, payload);
+  return runJob(world, handler, payload);
 }

@@ -7,6 +7,7 @@ import { setImmediate } from "node:timers/promises";
 import { ClientRequestInterceptor } from "@mswjs/interceptors/ClientRequest";
 import { type Failure, failureOf } from "../host.ts";
 import type { Attempt } from "./attempt.ts";
+import { isCutOff } from "./cutoff.ts";
 
 const BODILESS = [204, 205, 304];
 
@@ -23,6 +24,11 @@ export async function finishRequests(): Promise<void> {
     await Promise.allSettled(inFlight);
     await setImmediate();
   } while (inFlight.size > 0);
+}
+
+/** For code whose attempt was cut off. A failure could start a loop of retries. */
+function noAnswerEver(): Promise<never> {
+  return new Promise(() => {});
 }
 
 function brokenStream(start: Uint8Array, { message }: Failure): ReadableStream<Uint8Array> {
@@ -55,10 +61,12 @@ function track(response: Promise<Response>): Promise<Response> {
 const realFetch = globalThis.fetch;
 
 globalThis.fetch = async function fetch(input, init) {
+  if (isCutOff()) return noAnswerEver();
   if (!running || String(input).startsWith("data:")) return realFetch(input, init);
   try {
     return await track(respond(running, new Request(input, init)));
   } catch (cause) {
+    if (isCutOff()) return noAnswerEver();
     throw failureOf(cause) ? new TypeError("fetch failed", { cause }) : cause;
   }
 };
@@ -66,10 +74,12 @@ globalThis.fetch = async function fetch(input, init) {
 const interceptor = new ClientRequestInterceptor();
 interceptor.apply();
 interceptor.on("request", async ({ request, controller }) => {
+  if (isCutOff()) return noAnswerEver();
   if (!running) return;
   try {
     controller.respondWith(await track(respond(running, request)));
   } catch (error) {
+    if (isCutOff()) return noAnswerEver();
     controller.errorWith(error as Error);
   }
 });

@@ -3,7 +3,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { parseJson } from "../api/json.ts";
 import { SeededBytes } from "./seeded.ts";
-import { type Answer, Unscripted, type World } from "./world.ts";
+import { Unscripted } from "./unscripted.ts";
+import type { Answer, World } from "./world.ts";
 
 interface Call {
   call: string;

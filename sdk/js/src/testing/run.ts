@@ -1,4 +1,4 @@
-// What a test learns of one attempt.
+// What a test learns of one `run`. If the job was suspended, the lists cover every time the handler ran.
 
 import type { Level } from "../host.ts";
 
@@ -28,11 +28,28 @@ export interface Enqueued {
   options: Record<string, unknown>;
 }
 
+/** A child job of `cx.call` or `cx.callAll`. */
+export interface Called {
+  /** The name of the call. */
+  name: string;
+  job: string;
+  payload: unknown;
+}
+
+/** An event of `cx.emit`. */
+export interface Emitted {
+  event: string;
+  /** As text, even if the handler gave a number. */
+  key?: string;
+  payload: unknown;
+}
+
 export interface Run {
-  outcome: "ok" | "retry" | "permanent" | "snooze";
+  /** `sleeping` means that the job waits for something that the test has not supplied. */
+  outcome: "ok" | "retry" | "permanent" | "snooze" | "sleeping";
   /** If it succeeded: what the handler returned, after a trip through JSON. */
   result?: unknown;
-  /** If it failed: the error's text, and the error itself. */
+  /** If it failed: the error's text, and the error itself. If it sleeps: what it waits for. */
   message?: string;
   error?: unknown;
   /** The wait that a snooze or a retry asked for. */
@@ -45,10 +62,18 @@ export interface Run {
   statements: Statement[];
   /** Each has `to`, `cc`, `bcc`, `subject`, `text`, `html` and the names of its `attachments`. */
   mails: ({ to: string[] } & Record<string, unknown>)[];
-  /** Empty unless it succeeded, as in the runner. Those of earlier attempts' steps come first. */
+  /**
+   * What was sent. As in the runner, that happens only when the job succeeds or is suspended.
+   * Those of earlier attempts' steps come first.
+   */
   enqueued: Enqueued[];
   /** The batches that it sealed. */
   sealed: string[];
+  /** The events that were sent, by the same rule as `enqueued`. */
+  events: Emitted[];
+  calls: Called[];
+  /** The names of the `once` steps and the waits that finished in this run, in order. */
+  steps: string[];
 }
 
 export function emptyRun(): Run {
@@ -61,5 +86,8 @@ export function emptyRun(): Run {
     mails: [],
     enqueued: [],
     sealed: [],
+    events: [],
+    calls: [],
+    steps: [],
   };
 }

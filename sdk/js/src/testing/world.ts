@@ -1,9 +1,16 @@
 // What lasts from one attempt of a job to the next: its settings, its script and its stores.
 
 import type { Failure, HeaderList } from "../host.ts";
+import { Children } from "./children.ts";
 import { Held } from "./held.ts";
+import { Inbox } from "./inbox.ts";
 import type { Recording } from "./recording.ts";
+import type { Run } from "./run.ts";
 import { SeededBytes } from "./seeded.ts";
+import type { Wait } from "./waits.ts";
+
+/** The runner's default. */
+const ATTEMPTS = 10;
 
 export type Answer = { ok: unknown } | { error: Failure };
 
@@ -17,9 +24,6 @@ export interface Answered {
   broken?: Failure;
 }
 
-/** The handler made a call that has no answer. This fails the test, whatever the handler does. */
-export class Unscripted extends Error {}
-
 interface Scripted {
   call: "http" | "sql" | "mail";
   /** The method and URL, or the database and a part of the statement, or the address. */
@@ -32,7 +36,7 @@ export class World {
     id: "test-job",
     job: "test",
     attempt: 1,
-    max_attempts: 10,
+    max_attempts: ATTEMPTS,
     vars: {} as Record<string, string>,
     previous: null as unknown,
   };
@@ -43,9 +47,35 @@ export class World {
   readonly script: Scripted[] = [];
   readonly steps = new Map<string, string>();
   readonly held = new Held();
+  readonly inbox = new Inbox();
+  readonly children = new Children();
+  /** Set while the job is suspended. */
+  waiting: Wait | undefined;
+  waitCount = 0;
   readonly members: unknown[] = [];
   recording: Recording | undefined;
   readonly #cache = new Map<string, { json: string; expires: number }>();
+  readonly #answers: Record<Wait["kind"], Map<string, Wait["answers"]>> = {
+    sleep: new Map(),
+    event: new Map(),
+    call: new Map(),
+  };
+
+  /** The answers of the waits of this kind and name that have ended, in order. */
+  answersOf(kind: Wait["kind"], name: string): Wait["answers"] {
+    let answers = this.#answers[kind].get(name);
+    if (!answers) {
+      answers = [];
+      this.#answers[kind].set(name, answers);
+    }
+    return answers;
+  }
+
+  /** A job that gets further has all its attempts again. */
+  noteFinishedStep(name: string, run: Run): void {
+    run.steps.push(name);
+    this.context.max_attempts = this.context.attempt - 1 + ATTEMPTS;
+  }
 
   /** Answers that fit are given in turn, and the last of them stays, unless it is for mail. */
   scripted(call: Scripted["call"], fits: (asks: string[]) => boolean): Answer | undefined {
