@@ -8,18 +8,13 @@ import type { Enqueued, Run } from "./run.ts";
 import { stepsOf } from "./steps.ts";
 import { Unscripted, unscripted } from "./unscripted.ts";
 import type { Wait } from "./waits.ts";
-import type { Answer, Answered, World } from "./world.ts";
+import { type Answer, type Answered, fail, type World } from "./world.ts";
 
 const NO_ROWS = { ok: { columns: [], rows: [], affected: 0 } };
 const DONE = { ok: null };
 const BEGINS_TRANSACTION = /^\s*(BEGIN|START\s+TRANSACTION)\b/i;
 /** A rollback to a savepoint leaves the transaction open. */
 const ENDS_TRANSACTION = /^\s*(COMMIT|END|ROLLBACK)\b(?!.*\bTO\b)/i;
-
-/** What the sandbox's bindings throw. */
-function fail(payload: Failure): never {
-  throw Object.assign(new Error(payload.message), { payload });
-}
 
 function noAnswer(what: string, method: string): never {
   throw unscripted(what, method);
@@ -48,7 +43,6 @@ export class Attempt {
 
   suspend(wait: Wait): never {
     this.world.waiting = wait;
-    this.world.waitCount++;
     return this.cutoff.stop();
   }
 

@@ -1,4 +1,4 @@
-// The harness knows no grants, and no limit but that on waits; `jobwick run` checks those.
+// The harness knows no grants, and no limits but those on waits; `jobwick run` checks those.
 
 import { readFile } from "node:fs/promises";
 import { millis, Permanent } from "../api/errors.ts";

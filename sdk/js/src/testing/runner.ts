@@ -64,13 +64,17 @@ async function runAttempt(
   return attempt.refusal ? failure(attempt.refusal) : undefined;
 }
 
-/** Sends what the job holds. An event reaches every job that waits for it, even its sender. */
+/** Sends what the job holds, and the children that it calls. */
 function sendOnSuspension(world: World, run: Run): void {
   const earlier = run.events.length;
   world.held.sendAndRemember(run);
+  // An event reaches every job that waits for it, even its sender.
   for (const { event, key = "", payload } of run.events.slice(earlier)) {
     world.inbox.add({ event, key, json: stringifyJson(payload), at: world.now });
   }
+  if (world.waiting?.kind !== "call") return;
+  const { name, job, payloads } = world.waiting;
+  for (const payload of payloads) run.calls.push({ name, job, payload });
 }
 
 /** Runs the job until it succeeds, fails, snoozes, or waits for what will not come. */

@@ -1,10 +1,10 @@
-// What the runner does for a job that is suspended: it works out when and how the wait ends.
+// When and how a wait ends.
 
 import { stringifyJson } from "../api/json.ts";
 import type { ChildrenEnded } from "./children.ts";
 import type { World } from "./world.ts";
 
-/** Where an attempt was suspended. */
+/** A sleep, a wait for an event or a call that the job has begun. */
 export type Wait = {
   /** The name of the sleep, the event or the call. */
   name: string;
@@ -17,6 +17,14 @@ export type Wait = {
   | { kind: "event"; key: string }
   | { kind: "call"; job: string; payloads: unknown[]; children?: ChildrenEnded }
 );
+
+/** The host's answer if the wait is over as it begins, so that the job need not be suspended. */
+export function answerAtOnce(world: World, wait: Wait): string | null | undefined {
+  if (wait.kind === "call") return wait.payloads.length === 0 ? "[]" : undefined;
+  const event = wait.kind === "event" && world.inbox.take(wait.name, wait.key, world.now);
+  if (event) return event.json;
+  return wait.deadline <= world.now ? null : undefined;
+}
 
 /** When the wait ends, and what the host then answers. */
 async function endOf(world: World, wait: Wait): Promise<{ at: number; answer: string | null }> {

@@ -14,6 +14,11 @@ const ATTEMPTS = 10;
 
 export type Answer = { ok: unknown } | { error: Failure };
 
+/** What the sandbox's bindings throw for an answer that is an error. */
+export function fail(payload: Failure): never {
+  throw Object.assign(new Error(payload.message), { payload });
+}
+
 /** The answer to an HTTP request, as a recording has it. */
 export interface Answered {
   status: number;
