@@ -11,7 +11,7 @@ use anyhow::Result;
 use jobwick_core::backend::{self, Aws};
 use jobwick_core::config::{Secrets, Source};
 use jobwick_core::engine::{Accepted, Engine};
-use jobwick_core::job::{Envelope, Step};
+use jobwick_core::job::{Envelope, Step, Topic, new_id, parse_json};
 use jobwick_core::time::{Period, Time};
 use serde::Serialize;
 
@@ -60,6 +60,14 @@ impl Client {
     /// Returns the job's id once it is durable.
     pub async fn send(&self, job: &str, payload: &impl Serialize) -> Result<String> {
         self.job(job, payload).send().await
+    }
+
+    /// Wakes the jobs that wait for the event with this key, now or later. The key may be empty.
+    pub async fn event(&self, name: &str, key: &str, payload: &impl Serialize) -> Result<()> {
+        let payload = parse_json(&serde_json::to_string(payload)?)?;
+        let event = Topic::new(name, key)
+            .and_then(|topic| Envelope::of_event(new_id(), topic, payload, self.0.now()));
+        self.0.send_event(event.map_err(anyhow::Error::msg)?).await.map(drop)
     }
 
     /// A job with options.

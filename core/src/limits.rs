@@ -27,6 +27,12 @@ pub const CONCURRENCY: usize = 10_000;
 pub const ATTEMPTS: u32 = 10_000;
 pub const TURNS: usize = 8;
 pub const CHAIN: usize = 1000;
+/// One job's steps, those of them that wait, and the size of their results.
+pub const STEPS: usize = 100_000;
+pub const WAITS: usize = 10_000;
+pub const JOURNAL: usize = 64 * MIB;
+/// The results of one call's children.
+pub const CALL_RESULTS: usize = 32 * MIB;
 pub const ERROR_MESSAGE: usize = 2 * KIB;
 pub const DELAY: Duration = DAY.saturating_mul(3660);
 
@@ -105,6 +111,9 @@ pub const HISTORY_CHILDREN: usize = 100;
 /// How many of the jobs that are next in a chain, and of the others that share an id, are shown.
 pub const CHAIN_SHOWN: usize = 20;
 pub const NAMESAKES: usize = 20;
+/// A timeline shows a job's last steps, and this much of each result.
+pub const STEPS_SHOWN: usize = 1000;
+pub const STEP_RESULT_SHOWN: usize = KIB;
 pub const CANCEL_ORDERS: usize = 10_000;
 /// Jobs in one page of a list, and ids in one command.
 pub const PAGE: usize = 1000;
@@ -115,6 +124,7 @@ pub const FILTER: usize = 16 * KIB;
 
 pub const ACTIONS_KEPT: Duration = DAY.saturating_mul(7);
 pub const RECORDINGS_KEPT: Duration = DAY.saturating_mul(14);
+/// Unless the job has been suspended and has not ended.
 pub const STEPS_KEPT: Duration = DAY.saturating_mul(30);
 /// From a batch's completion.
 pub const BATCHES_KEPT: Duration = DAY.saturating_mul(30);

@@ -31,3 +31,7 @@ pub fn up_to(longest: Duration) -> Duration {
 pub fn below(count: u32) -> u32 {
     RNG.with_borrow_mut(|rng| rng.random_range(0..count))
 }
+
+pub fn any() -> u64 {
+    RNG.with_borrow_mut(|rng| rng.random())
+}

@@ -12,7 +12,6 @@ use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use futures::{StreamExt, TryStreamExt};
 use jobwick::app::{Project, Secrets};
-use jobwick::engine::Invocation;
 use jobwick::job::{Envelope, Outcome, json};
 use jobwick::sandbox::Runtime;
 use jobwick_sdk::testing;
@@ -71,13 +70,7 @@ async fn sandbox(
         let (_kept, job) = (&folder, project.config.jobs[job].clone());
         let envelope =
             Arc::new(Envelope::with_id("bench".into(), &job.name, json(payload), engine.now()));
-        match engine
-            .setup()
-            .sandbox
-            .run(Invocation::new(job, envelope, engine.shared()))
-            .await
-            .outcome
-        {
+        match engine.setup().sandbox.run(engine.invocation(job, envelope)).await.outcome {
             Outcome::Ok(result) => Ok(serde_json::from_str(result.get())?),
             other => bail!("the job ended with {other:?}"),
         }

@@ -92,6 +92,7 @@ async fn the_harness_and_the_sandbox_agree() {
             Sandboxed::Retry { error, .. } => Outcome::Retry(error.message),
             Sandboxed::Permanent(error) => Outcome::Permanent(error.message),
             Sandboxed::Snooze(wait) => Outcome::Snooze(wait),
+            Sandboxed::Suspend(_) => unreachable!("none of these waits"),
         };
         assert_eq!(run.outcome, outcome, "{job} {payload}");
         assert!(

@@ -22,7 +22,7 @@ fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
 }
 
 /// Each part may import only those before it.
-const ENGINE_LAYERS: [&str; 18] = [
+const ENGINE_LAYERS: [&str; 20] = [
     "records",
     "ports",
     "send",
@@ -34,7 +34,9 @@ const ENGINE_LAYERS: [&str; 18] = [
     "batch",
     "cron",
     "plugin_store",
+    "steps",
     "endings",
+    "debounce",
     "inboxes",
     "failed",
     "jobs",

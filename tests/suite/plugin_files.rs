@@ -1,6 +1,5 @@
 //! What a plugin sees of files: its own tree and a scratch folder, and nothing of the host.
 
-use jobwick::engine::Invocation;
 use jobwick::job::Outcome;
 use jobwick::sandbox::{Architecture, Plugin, Runtime};
 
@@ -123,8 +122,7 @@ async fn a_bundles_precompiled_plugin_has_its_files() {
         world.project.setup(world.project.entries(load).await.unwrap(), world.clock.clone());
     let job = world.job("files", json!(["read /app/mail.html"]));
     let job_type = world.project.config.jobs["files"].clone();
-    let report =
-        setup.sandbox.run(Invocation::new(job_type, job.into(), world.engine.shared())).await;
+    let report = setup.sandbox.run(world.engine.invocation(job_type, job.into())).await;
     assert!(matches!(report.outcome, Outcome::Ok(result) if result.get() == r#"["Hé"]"#));
 }
 

@@ -45,7 +45,7 @@ pub fn enqueue(world: &World, path: &str) -> Value {
     json!({ "enqueue": { "job": "ping", "payload": { "ping": world.site.url(path) } } })
 }
 
-fn once(key: &str, actions: impl serde::Serialize) -> Value {
+pub fn once(key: &str, actions: impl serde::Serialize) -> Value {
     json!({ "once": [key, actions] })
 }
 

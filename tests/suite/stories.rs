@@ -8,6 +8,8 @@ on_every_backend!(
     a_database_that_is_away_for_twenty_minutes_costs_no_job_and_no_second_mail,
     nightly_totals_are_right_to_the_cent_with_every_job_delivered_twice,
     a_reminder_goes_five_days_later_to_those_who_have_not_subscribed,
+    a_trial_is_one_handler_that_an_event_ends_early,
+    an_order_that_cannot_be_shipped_is_refunded,
 );
 
 async fn a_csv_of_urls_is_checked_mended_and_reconciled(backend: Backend) {
@@ -231,4 +233,50 @@ async fn a_reminder_goes_five_days_later_to_those_who_have_not_subscribed(backen
     world.engine.failed.retry(&world.failures().await).await.unwrap();
     world.drain().await;
     assert_eq!(smtp.recipients(), addresses([1, 4]));
+}
+
+async fn a_trial_is_one_handler_that_an_event_ends_early(backend: Backend) {
+    let smtp = Server::new("smtp").await;
+    let config = format!(
+        "[jobs.trial]\nplugin = \"@trial\"\nonce = true\nmail = true\n[mail]\ntransport = '{}'\nfrom = 'jobs@example.test'",
+        smtp.url()
+    );
+    let world = World::new(backend, &config).await;
+    let mut ids = Vec::new();
+    for (user, email) in (1..).zip(addresses([1, 2, 3])) {
+        ids.push(world.send(world.job("trial", json!({ "user": user, "email": email }))).await);
+    }
+    world.pass(4 * DAY, 2).await;
+    assert_eq!((world.jobs_in(State::Sleeping).await.len(), smtp.mails().len()), (3, 3));
+
+    world.event("subscribed", "2", json!({ "plan": "pro" })).await;
+    world.steer(jobwick::admin::Order::Cancel, &ids[2]).await;
+    world.drain().await;
+    assert_eq!(world.result_of(&ids[1]).await, "subscribed to pro");
+    world.pass(DAY + MINUTE, 2).await;
+    assert_eq!(world.result_of(&ids[0]).await, "reminded");
+    assert_eq!(smtp.recipients(), addresses([1, 1, 2, 3]));
+}
+
+async fn an_order_that_cannot_be_shipped_is_refunded(backend: Backend) {
+    let job = |name| {
+        format!(
+            "[jobs.{name}]\nplugin = \"@checkout\"\nonce = true\nattempts = 2\nhttp = ['@site']\nvars = {{ api = '@site/api' }}\n"
+        )
+    };
+    let world = World::new(backend, &(job("checkout") + &job("ship"))).await;
+    world.site.on("/api", |request| match (&*request.path, request.json()["order"].as_u64()) {
+        ("/api/parcels", Some(2)) => Reply::status(409),
+        (path, order) => {
+            Reply::new(200, json!({ "id": format!("{path}/{}", order.unwrap_or(0)) }).to_string())
+        }
+    });
+    let order = |order| world.job("checkout", json!({ "order": order, "cents": 1999 }));
+    let ids = [world.send(order(1)).await, world.send(order(2)).await];
+    world.pass(5 * MINUTE, 3).await;
+    assert_eq!(world.result_of(&ids[0]).await, json!({ "parcel": "/api/parcels/1" }));
+    assert_has(&world.result_of(&ids[1]).await["why"], "409");
+    assert_eq!(world.steps(&ids[1]).await, ["charge done", "ship failed", "refund done"]);
+    assert_eq!(world.site.hits("/api/charges"), 2);
+    assert_eq!(world.site.posted("/api/refunds"), [json!({ "charge": "/api/charges/2" })]);
 }

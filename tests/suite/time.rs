@@ -12,6 +12,7 @@ on_every_backend!(
     a_delay_of_any_length_is_never_early_and_barely_late,
     a_delayed_job_can_be_listed_and_cancelled,
     a_firing_happens_once_however_many_workers_tick,
+    an_interval_fires_on_its_times_and_catches_up_once,
     a_unique_key_holds_while_its_job_waits_or_runs,
 );
 
@@ -243,4 +244,19 @@ async fn timers_that_cannot_be_sent_hold_up_no_others() {
     world.spy.set_down("send gone", true);
     world.pass(3 * HOUR, 1).await;
     assert_eq!(world.site.hits("/job"), 8);
+}
+
+async fn an_interval_fires_on_its_times_and_catches_up_once(backend: Backend) {
+    let schedule = "[[schedules]]\njob = 'drill'\nevery = '2s'\npayload = { ping = '@site/job' }";
+    let world = World::new(backend, &format!("{DRILL}{schedule}")).await;
+    world.clock.stop();
+    let other = world.another_engine().await;
+    for _ in 0..10 {
+        other.tick(Duration::ZERO).await.unwrap();
+        world.pass(SECOND, 1).await;
+    }
+    assert_eq!(world.site.hits("/job"), 5);
+    world.pass(HOUR, 1).await;
+    assert_eq!(world.site.hits("/job"), 6);
+    assert_eq!(world.engine.status().await.unwrap().schedules[0].cron, "every 2s");
 }

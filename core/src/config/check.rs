@@ -7,7 +7,7 @@ use http::header::{HeaderName, HeaderValue};
 use url::Url;
 
 use super::{
-    Backend, BackendKind, Channel, ChannelKind, Config, DEFAULT_QUEUE, DLQ, Grant, JobType,
+    Backend, BackendKind, Channel, ChannelKind, Config, DEFAULT_QUEUE, DLQ, Grant, JobType, Route,
     Schedule,
 };
 use crate::job::{check_name, did_you_mean};
@@ -62,6 +62,11 @@ pub(super) fn check(config: &Config) -> Checked {
         (1..=100).contains(&config.breaker.failures),
         "`failures` must be 1 to 100",
     )?;
+    At::new(&[]).rule(
+        "event_expiry",
+        config.event_expiry.0 >= SECOND,
+        "`event_expiry` must be at least 1s",
+    )?;
     backend(config)?;
     services(config)?;
     config.jobs.values().try_for_each(|job| job_type(config, job))?;
@@ -83,9 +88,8 @@ pub(super) fn check(config: &Config) -> Checked {
         at.rule("name", names.insert(&entry.name), "two schedules have this name")?;
         schedule(config, &at, entry)?;
     }
-    for (index, route) in config.routes.iter().enumerate() {
-        At::new(&["routes", &index.to_string()])
-            .result("job", config.job(&route.job).map_err(|fault| fault.message))?;
+    for (index, entry) in config.routes.iter().enumerate() {
+        route(config, &At::new(&["routes", &index.to_string()]), entry)?;
     }
     Ok(())
 }
@@ -253,6 +257,7 @@ fn job_type(config: &Config, job: &JobType) -> Checked {
         ("rate_key", &job.rate_key),
         ("concurrency_key", &job.concurrency_key),
         ("fair_key", &job.fair_key),
+        ("debounce_key", &job.debounce_key),
     ];
     for (key, field) in fields {
         let names_a_field = field.as_ref().is_none_or(|field| !field.trim().is_empty());
@@ -263,6 +268,7 @@ fn job_type(config: &Config, job: &JobType) -> Checked {
         )?;
     }
 
+    debounce(config, &at, job)?;
     for name in &job.sql {
         at.known("sql", "database", name, config.databases.keys().collect())?;
     }
@@ -334,9 +340,52 @@ fn schedule(config: &Config, at: &At, schedule: &Schedule) -> Checked {
         schedule.payload.get().len() < limits::JOB,
         "this payload is larger than a job may be",
     )?;
+    let timing =
+        "a schedule needs either `cron`, such as \"0 3 * * *\", or `every`, such as \"10s\"";
+    let key = if schedule.every.is_some() { "every" } else { "job" };
+    at.rule(key, schedule.cron.is_some() != schedule.every.is_some(), timing)?;
+    if let Some(every) = schedule.every {
+        at.rule("every", every.0 >= SECOND, "`every` must be at least 1s")?;
+        let no_zone = "an interval has no `timezone`; for a time of day, use `cron`";
+        at.rule("timezone", schedule.zone_name() == "UTC", no_zone)?;
+    }
     at.rule(
         "cron",
         schedule.next_after(Time::default()).is_some(),
         "this schedule never fires; check its day and month",
+    )
+}
+
+fn route(config: &Config, at: &At, route: &Route) -> Checked {
+    let key = if route.event.is_some() { "event" } else { "from" };
+    at.rule(
+        key,
+        route.job.is_some() != route.event.is_some(),
+        "a route needs either a `job` or an `event`",
+    )?;
+    at.rule("key", route.key.is_none() || route.event.is_some(), "`key` needs an `event`")?;
+    route.event.iter().try_for_each(|name| at.result("event", check_name(name)))?;
+    route.job.iter().try_for_each(|job| at.result("job", config.job(job).map_err(|f| f.message)))
+}
+
+fn debounce(config: &Config, at: &At, job: &JobType) -> Checked {
+    let Some(quiet) = job.debounce else {
+        at.rule("debounce_key", job.debounce_key.is_none(), "`debounce_key` needs a `debounce`")?;
+        return at.rule(
+            "debounce_max",
+            job.debounce_max.is_none(),
+            "`debounce_max` needs a `debounce`",
+        );
+    };
+    at.rule("debounce", !quiet.0.is_zero(), "`debounce` must be above 0; leave it out for none")?;
+    at.rule(
+        "debounce_max",
+        job.debounce_max.is_none_or(|most| most.0 >= quiet.0),
+        "`debounce_max` must be at least as long as `debounce`",
+    )?;
+    at.rule(
+        "debounce",
+        !config.is_fifo(&job.queue),
+        "a debounced job cannot keep its place in a FIFO group; move it to another queue, and set `concurrency_key` to run one at a time",
     )
 }

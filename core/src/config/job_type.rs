@@ -49,6 +49,9 @@ pub struct JobType {
     pub concurrency: Option<u32>,
     pub concurrency_key: Option<String>,
     pub fair_key: Option<String>,
+    pub debounce: Option<Period>,
+    pub debounce_key: Option<String>,
+    pub debounce_max: Option<Period>,
     pub breaker: bool,
 
     /// The channels that hear of this type's failures; all of them if unset.
@@ -104,6 +107,9 @@ impl Default for JobType {
             concurrency: None,
             concurrency_key: None,
             fair_key: None,
+            debounce: None,
+            debounce_key: None,
+            debounce_max: None,
             breaker: true,
             channels: None,
             throttle: None,

@@ -42,6 +42,7 @@ pub use values::{Rate, Retention, Size};
 use crate::job::{Fault, Kind, did_you_mean};
 use crate::limits;
 use crate::redact::Redactor;
+use crate::time::{DAY, Period};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -50,6 +51,8 @@ pub struct Config {
     environment: Option<String>,
     /// How many jobs in a row may each enqueue the next.
     pub max_depth: u32,
+    /// How long an event is kept for jobs that have not come to their wait.
+    pub event_expiry: Period,
     history: Retention,
     history_size: Option<Size>,
     pub backend: Backend,
@@ -74,6 +77,7 @@ impl Default for Config {
         Self {
             environment: None,
             max_depth: 100_000,
+            event_expiry: Period(7 * DAY),
             history: Retention::default(),
             history_size: None,
             backend: Backend::default(),

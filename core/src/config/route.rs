@@ -1,4 +1,4 @@
-//! A `[[routes]]` entry: which job type takes the messages of another producer.
+//! A `[[routes]]` entry: which job or event the messages of another producer become.
 
 use indexmap::IndexMap;
 use regex::Regex;
@@ -14,7 +14,11 @@ pub struct Route {
     /// `*` stands for any text.
     #[serde(rename = "match", default, deserialize_with = "pattern")]
     pattern: Option<Regex>,
-    pub job: String,
+    /// The config's check sees to it that there is either this or an `event`.
+    pub job: Option<String>,
+    pub event: Option<String>,
+    /// The payload's field that holds the event's key.
+    pub key: Option<String>,
     /// Fields for a payload that lacks them. Laravel leaves out a property that has its default.
     #[serde(default, deserialize_with = "fields")]
     pub defaults: IndexMap<String, Json>,

@@ -16,8 +16,10 @@ pub struct Schedule {
     /// By default the job type; a second for one type is `job-2`.
     #[serde(default)]
     pub name: String,
-    #[serde(deserialize_with = "cron")]
-    pub cron: Cron,
+    /// The config's check sees to it that there is either this or `every`.
+    #[serde(default, deserialize_with = "cron")]
+    pub cron: Option<Cron>,
+    pub every: Option<Period>,
     #[serde(default = "utc", deserialize_with = "zone")]
     pub timezone: TimeZone,
     #[serde(default = "empty_payload", deserialize_with = "as_json")]
@@ -32,8 +34,19 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn next_after(&self, time: Time) -> Option<Time> {
-        let found = self.cron.find_next_occurrence(&self.local(time), false);
+        // An interval counts from the epoch, so that all workers agree on its times.
+        if let Some(every) = self.every {
+            let every = every.0.as_millis() as i64;
+            return Some(Time::from_millis((time.millis().checked_div(every)? + 1) * every));
+        }
+        let found = self.cron.as_ref()?.find_next_occurrence(&self.local(time), false);
         found.ok().map(|found| found.timestamp().into())
+    }
+
+    /// The cron expression, or the interval in words.
+    pub fn rule(&self) -> String {
+        let by_cron = || self.cron.iter().map(Cron::to_string).collect();
+        self.every.map_or_else(by_cron, |every| format!("every {every}"))
     }
 
     /// In the schedule's zone.
@@ -55,13 +68,13 @@ fn two_days() -> Period {
     Period(2 * DAY)
 }
 
-fn cron<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cron, D::Error> {
+fn cron<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cron>, D::Error> {
     let parser = CronParser::builder()
         .seconds(Seconds::Disallowed)
         .year(Year::Disallowed)
         .fixed_time_rule(FixedTimeRule::NoWildcard)
         .build();
-    parser.parse(&String::deserialize(deserializer)?).map_err(|error| {
+    parser.parse(&String::deserialize(deserializer)?).map(Some).map_err(|error| {
         de::Error::custom(format!(
             "this is no cron expression ({}); write five fields (minute, hour, day, month, weekday), like \"0 3 * * *\"", error.to_string().trim_start_matches("Invalid pattern: ").trim_end_matches('.')
         ))

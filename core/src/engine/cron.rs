@@ -119,7 +119,7 @@ impl Cron {
 
     async fn fire_schedule(&self, schedule: &Schedule, lookahead: Duration) -> Result<Time> {
         let key = keys::schedule_position(&schedule.name);
-        let rule = format!("{} {}", schedule.cron, schedule.zone_name());
+        let rule = format!("{} {}", schedule.rule(), schedule.zone_name());
         let mut contention = Contention::default();
         loop {
             let (found, now) = (self.records.get::<Position>(&key).await?, self.records.now());
@@ -227,11 +227,31 @@ impl Cron {
                 Some(Firing { schedule: firing.schedule.clone(), id: next.id.clone() });
             next.id.clone()
         });
-        let advance = |running: Option<Running>, _| {
-            let Some(mut running) = running else { return (Change::Keep, ()) };
+        self.change_running(firing, opened, |running| {
             if running.job.as_ref() == Some(&job.id) {
                 running.job.clone_from(&next_page);
             }
+        })
+        .await
+    }
+
+    /// For a job that has opened batches, and goes on.
+    pub async fn note_batches(&self, job: &Envelope, opened: &[NewBatch]) -> Result<()> {
+        match job.state.firing.as_ref().filter(|_| !opened.is_empty()) {
+            Some(firing) => self.change_running(firing, opened, |_| {}).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn change_running(
+        &self,
+        firing: &Firing,
+        opened: &[NewBatch],
+        change: impl Fn(&mut Running),
+    ) -> Result<()> {
+        let advance = |running: Option<Running>, _| {
+            let Some(mut running) = running else { return (Change::Keep, ()) };
+            change(&mut running);
             for batch in opened {
                 if running.batches.len() < MOST_BATCHES && !running.batches.contains(&batch.name) {
                     running.batches.push(batch.name.clone());

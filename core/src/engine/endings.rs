@@ -11,11 +11,12 @@ use super::cron::Cron;
 use super::history::{AttemptRecord, Children, History, JobRecord, attempt_keys, read_attempts};
 use super::ports::LiveSetup;
 use super::records::{Records, put};
-use super::send::{Producer, UniqueKeys, UnsentJobs};
+use super::send::{Outbox, Producer, UniqueKeys, UnsentJobs};
+use super::steps::{ChildOutcome, Journals, Sleepers};
 use crate::backend::{Range, Write};
 use crate::config::Config;
 use crate::engine::records::keys;
-use crate::job::{Effects, Envelope, FollowUp, Json, Membership, State};
+use crate::job::{Effects, Envelope, Fault, FollowUp, Json, Kind, Membership, State};
 use crate::limits;
 use crate::time::{DAY, MINUTE, Time};
 
@@ -25,7 +26,9 @@ const STRIDE: usize = 100;
 pub struct Endings {
     pub(super) setup: LiveSetup,
     pub(super) records: Records,
+    pub(super) outbox: Outbox,
     pub(super) producer: Producer,
+    pub(super) sleepers: Arc<Sleepers>,
     pub(super) unique_keys: UniqueKeys,
     pub(super) batches: Batches,
     pub(super) cron: Arc<Cron>,
@@ -80,11 +83,41 @@ impl Endings {
         if job.chain.is_empty() {
             self.batches.count_member(job, Ending::Succeeded, Some(result.clone())).await?;
         }
+        if job.state.caller.is_some() {
+            Box::pin(self.sleepers.report(job, ChildOutcome::Succeeded(result.clone()))).await?;
+        }
         Ok(children)
+    }
+
+    /// Sends what a job has enqueued before it is suspended, and the jobs that it calls.
+    pub async fn send_before_wait(
+        &self,
+        job: &Envelope,
+        effects: Effects,
+        called: Vec<Envelope>,
+    ) -> Result<()> {
+        let now = self.records.now();
+        self.unique_keys.hold_until_end(job).await?;
+        for batch in &effects.opened {
+            self.batches.open(batch).await?;
+        }
+        self.cron.note_batches(job, &effects.opened).await?;
+        let follow_ups = effects.follow_ups.into_iter().map(|follow_up| due_from(follow_up, now));
+        let followers: Vec<_> = follow_ups.chain(called).collect();
+        if !followers.is_empty() {
+            Box::pin(self.send_followers(job, followers)).await?;
+        }
+        for batch in &effects.sealed {
+            self.batches.seal(batch).await?;
+        }
+        Ok(())
     }
 
     async fn send_followers(&self, parent: &Envelope, followers: Vec<Envelope>) -> Result<()> {
         let config = self.setup.config();
+        let (events, followers): (Vec<_>, Vec<_>) =
+            followers.into_iter().partition(Envelope::is_signal);
+        Box::pin(self.sleepers.send_events(events)).await?;
         let is_ordered = followers.iter().any(|job| config.is_fifo(config.queue_of(&job.job)));
         let places: HashMap<_, _> = followers
             .iter()
@@ -155,10 +188,23 @@ impl Endings {
 
     /// Lets go of all that a failed or cancelled job holds.
     pub async fn conclude(&self, job: &Envelope, ending: Ending) -> Result<()> {
+        self.conclude_for(job, ending, "it was cancelled").await
+    }
+
+    /// `reason` is for the job that waits for a cancelled one.
+    async fn conclude_for(&self, job: &Envelope, ending: Ending, reason: &str) -> Result<()> {
         self.unique_keys.release(job).await?;
         self.cron.advance_firing(job, &[], &mut []).await?;
         self.batches.count_member(job, ending, None).await?;
+        if job.state.caller.is_some() {
+            let outcome = match job.state.failure.as_ref().filter(|_| ending == Ending::Failed) {
+                Some(failure) => ChildOutcome::Failed(failure.error.clone()),
+                None => ChildOutcome::Dropped(Fault::new(Kind::Cancelled, reason)),
+            };
+            Box::pin(self.sleepers.report(job, outcome)).await?;
+        }
         if ending == Ending::Cancelled {
+            Box::pin(Journals(&self.records).end(job)).await?;
             self.discard_records(job, Vec::new()).await;
         }
         Ok(())
@@ -191,7 +237,7 @@ impl Endings {
         stopped: Option<AttemptRecord>,
     ) -> Result<()> {
         let record = self.record_of(&self.setup.config(), job, State::Cancelled).await;
-        self.conclude(job, Ending::Cancelled).await?;
+        self.conclude_for(job, Ending::Cancelled, reason).await?;
         if let Some((mut record, kept)) = record {
             record.reason = Some(reason.into());
             record.attempts.extend(stopped);

@@ -62,7 +62,7 @@ impl Inboxes {
         each.await.into_iter().try_fold(Sorted::All, |so_far, sorted| Ok(so_far.max(sorted?)))
     }
 
-    /// The newest of the jobs that no worker has sorted yet.
+    /// The newest of the jobs and events that no worker has sorted yet.
     pub async fn unsorted(&self) -> Result<Vec<Envelope>> {
         let config = self.endings.setup.config();
         let mut jobs = Vec::new();
@@ -93,6 +93,10 @@ impl Inboxes {
             let quiet = self.quiet_at_end(&config, inbox, &opened).await?;
             opened.extend(quiet);
         }
+        // An event that is stored twice counts once, so it may stay in the inbox after a failure.
+        let events =
+            opened.iter().map(|(_, arrival)| arrival).filter(|arrival| arrival.is_signal());
+        self.endings.sleepers.send_events(events.cloned().collect()).await?;
         let mut duplicates = self.endings.producer.transfer(inbox, opened).await?;
         // A record under the holder's own id would say that the holder had been cancelled.
         duplicates.retain(|(job, holder)| job.id != *holder);

@@ -7,6 +7,7 @@
 mod alerts;
 mod batch;
 mod cron;
+mod debounce;
 mod delivery;
 mod endings;
 mod failed;
@@ -20,6 +21,7 @@ mod records;
 mod retired;
 mod send;
 mod status;
+mod steps;
 mod tick;
 mod workers;
 
@@ -42,36 +44,42 @@ pub use jobs::{
     StateCounts, Steered, Task, TooManyOrders, Which,
 };
 pub use ports::{
-    Alert, Channels, Control, Event, Invocation, Refusal, Sandbox, Setup, Shared, StepPlace,
+    Alert, Channels, Control, Event, Interruption, Invocation, Refusal, Sandbox, Setup, Shared,
+    Steps,
 };
 pub use records::{Kept, Mark, Stretch, keys, pack};
 pub use send::{Accepted, NewJob, Refused};
 pub use status::{BreakerStatus, QueueStatus, ScheduleStatus, Status, WaitingStatus};
+pub use steps::{StepKind, StepState, StepView};
 pub use workers::{HEARTBEAT, LAMBDA, WorkerRecord};
 
 use crate::backend::{Queue, Store};
-use crate::config::Config;
+use crate::config::{Config, JobType};
+use crate::job::Envelope;
 use crate::time::{Clock, Time};
 use alerts::Alerts;
 use batch::{Batches, Uploads};
 use cron::Cron;
+use debounce::Debouncer;
 use delivery::Processor;
 use endings::Endings;
 use failed::{DeadLetters, FailedJobs};
 use flow::{Breakers, Gates, Joins, Lines, Slots, Switchboard};
-use history::{AgeWatch, History, Journal, Stats};
+use history::{AgeWatch, History, Reporter, Stats};
 use inboxes::Inboxes;
 use jobs::{Actions, Jobs};
 use ports::LiveSetup;
 use records::Records;
 use retired::RetiredQueues;
 use send::{Outbox, Producer, Scheduled, UniqueKeys};
+use steps::{Session, Sleepers};
 use workers::{Running, Workers};
 
 pub struct Engine {
     pub producer: Producer,
     pub uploads: Uploads,
     pub scheduled: Scheduled,
+    pub sleepers: Arc<Sleepers>,
     pub processor: Processor,
     pub switchboard: Arc<Switchboard>,
     pub breakers: Arc<Breakers>,
@@ -90,7 +98,7 @@ pub struct Engine {
     pub cron: Arc<Cron>,
     pub alerts: Alerts,
     pub stats: Arc<Stats>,
-    pub journal: Arc<Journal>,
+    pub reporter: Arc<Reporter>,
     /// Rings after each reload.
     pub reloaded: Notify,
 
@@ -123,7 +131,7 @@ impl Engine {
         let alerts = Alerts::new(setup.clone(), records.clone(), outbox.clone());
         let ages = Arc::new(AgeWatch::new(records.clone(), alerts.clone(), metered));
         let stats = Arc::new(Stats::new(records.clone(), metered));
-        let journal = Arc::new(Journal::default());
+        let reporter = Arc::new(Reporter::default());
         let history = Arc::new(History::new(setup.clone(), records.clone(), metered));
         let running = Arc::new(Running::new(records.clone(), metered));
 
@@ -158,7 +166,10 @@ impl Engine {
             batches.clone(),
             switchboard.clone(),
         ));
+        let sleepers = Arc::new(Sleepers::new(setup.clone(), records.clone(), outbox.clone()));
         let endings = Arc::new(Endings {
+            outbox: outbox.clone(),
+            sleepers: sleepers.clone(),
             setup: setup.clone(),
             records: records.clone(),
             producer: producer.clone(),
@@ -179,6 +190,7 @@ impl Engine {
             producer.clone(),
             batches.clone(),
             history.clone(),
+            sleepers.clone(),
         ));
         let jobs = Arc::new(Jobs {
             setup: setup.clone(),
@@ -186,6 +198,7 @@ impl Engine {
             queue: queue.clone(),
             outbox: outbox.clone(),
             scheduled: scheduled.clone(),
+            sleepers: sleepers.clone(),
             switchboard: switchboard.clone(),
             lines: lines.clone(),
             workers: workers.clone(),
@@ -222,9 +235,12 @@ impl Engine {
             history: history.clone(),
             cron: cron.clone(),
             endings: endings.clone(),
+            debouncer: Debouncer::new(endings.clone()),
+            sleepers: sleepers.clone(),
+            jobs: jobs.clone(),
             ages: ages.clone(),
             stats: stats.clone(),
-            journal: journal.clone(),
+            reporter: reporter.clone(),
         };
         Arc::new(Self {
             uploads: Uploads::new(records.clone(), producer.clone(), batches.clone()),
@@ -235,6 +251,7 @@ impl Engine {
             running,
             producer,
             scheduled,
+            sleepers,
             processor,
             switchboard,
             breakers,
@@ -247,7 +264,7 @@ impl Engine {
             dead_letters,
             alerts,
             stats,
-            journal,
+            reporter,
             setup,
             queue,
             records,
@@ -288,14 +305,29 @@ impl Engine {
         self.records.now()
     }
 
-    /// The parts of the store that a plugin can reach.
-    pub fn shared(&self) -> Arc<dyn Shared> {
-        Arc::new(self.records.clone())
+    /// For one attempt that has no delivery. Its steps are kept, and it is never woken.
+    pub fn invocation(&self, job: Arc<JobType>, envelope: Arc<Envelope>) -> Invocation {
+        let timeout = job.timeout.0;
+        Invocation {
+            shared: Arc::new(self.records.clone()),
+            steps: Arc::new(Session::new(self.records.clone(), envelope.clone(), timeout, true)),
+            job,
+            envelope,
+            timeout,
+            time_calls: false,
+            control: Arc::default(),
+        }
+    }
+
+    /// Stores an event and wakes the jobs that wait for it, and rides out a short outage. Returns
+    /// how many it has woken itself.
+    pub async fn send_event(&self, event: Envelope) -> Result<usize> {
+        send::persistently(|| self.sleepers.send_events(vec![event.clone()])).await
     }
 
     /// Writes out the figures, the log's summary, and any history that is left.
     pub async fn flush_stats(&self) -> Result<()> {
-        self.journal.flush();
+        self.reporter.flush();
         self.history.flush().await;
         self.stats.flush().await
     }

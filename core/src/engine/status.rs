@@ -13,6 +13,7 @@ use super::records::put;
 use crate::backend::Counts;
 use crate::engine::records::keys;
 use crate::job::{Fault, Reason};
+use crate::limits;
 use crate::time::{HOUR, Period, Time};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -87,6 +88,7 @@ pub struct BreakerStatus {
 pub struct ScheduleStatus {
     pub name: String,
     pub job: String,
+    /// The expression, or an interval such as `every 10s`.
     pub cron: String,
     pub timezone: String,
     pub next: Option<Time>,
@@ -198,7 +200,7 @@ impl Engine {
         let schedules = config.schedules.iter().map(|schedule| ScheduleStatus {
             name: schedule.name.clone(),
             job: schedule.job.clone(),
-            cron: schedule.cron.to_string(),
+            cron: schedule.rule(),
             timezone: schedule.zone_name().into(),
             next: schedule.next_after(self.now()),
             paused: switches.paused.contains_key(&Pausable::Schedule(schedule.name.clone())),
@@ -233,7 +235,8 @@ impl Engine {
         tokio::try_join!(self.ping(), self.records.write([mark])).map(drop)
     }
 
-    /// Whether the queues, the lines and the DLQ hold nothing, and no job is on its way from a timer.
+    /// Whether the queues, the lines and the DLQ hold nothing, no job is on its way from a timer, and
+    /// none is to wake within 15 minutes.
     pub async fn is_empty(&self) -> Result<bool> {
         self.are_empty(|_| true).await
     }
@@ -245,6 +248,9 @@ impl Engine {
             |all: Vec<Waiting>| all.iter().any(|waiting| is_wanted(config.queue_of(&waiting.job)));
         // In the order that jobs move, so that one which moves meanwhile is still seen.
         if self.inboxes.count().await? > 0 {
+            return Ok(false);
+        }
+        if self.sleepers.has_alarm_within(limits::QUEUE_DELAY).await? {
             return Ok(false);
         }
         if any_wanted(waiting(&self.records).await?) || self.outbox.has_near_timers().await? {

@@ -18,10 +18,14 @@ const UPKEEP: Duration = SECOND.saturating_mul(10);
 const RESTART: Duration = SECOND.saturating_mul(30);
 
 impl Engine {
-    /// Both halves of a tick. Returns the next time at which it knows that there will be work.
+    /// All parts of a tick. Returns the next time at which it knows that there will be work.
     pub async fn tick(&self, lookahead: Duration) -> Result<Option<Time>> {
-        let (timed, lines) = tokio::join!(self.tick_timed(lookahead), self.lines.tend());
-        Ok(timed?.into_iter().chain(lines?).min())
+        let (timed, lines, alarms) = tokio::join!(
+            self.tick_timed(lookahead),
+            self.lines.tend(),
+            Box::pin(self.sleepers.ring_alarms())
+        );
+        Ok([timed?, lines?, alarms?].into_iter().flatten().min())
     }
 
     /// Sends the timers that are due, and the cron firings due within `lookahead`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, Fault, Json};
+use super::{Envelope, Fault, Json, Suspension};
 use crate::time::Time;
 
 #[derive(Debug, Clone)]
@@ -14,6 +14,7 @@ pub enum Outcome {
     Retry { error: Fault, after: Option<Duration> },
     Permanent(Fault),
     Snooze(Duration),
+    Suspend(Box<Suspension>),
 }
 
 impl Outcome {
@@ -27,13 +28,14 @@ impl Outcome {
             Self::Retry { .. } => "retry",
             Self::Permanent(_) => "permanent",
             Self::Snooze(_) => "snooze",
+            Self::Suspend(_) => "suspend",
         }
     }
 
     pub fn error(&self) -> Option<&Fault> {
         match self {
             Self::Retry { error, .. } | Self::Permanent(error) => Some(error),
-            Self::Ok(_) | Self::Snooze(_) => None,
+            Self::Ok(_) | Self::Snooze(_) | Self::Suspend(_) => None,
         }
     }
 }
@@ -114,10 +116,11 @@ impl std::fmt::Display for Level {
     }
 }
 
-/// What an attempt wants done. None of it happens unless the attempt succeeds.
+/// What an attempt wants done. None of it happens unless the attempt succeeds or is suspended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Effects {
     pub opened: Vec<NewBatch>,
+    /// Events are among them.
     pub follow_ups: Vec<FollowUp>,
     pub sealed: Vec<String>,
     /// The steps that were found done, each with the number of follow-ups that came before it.

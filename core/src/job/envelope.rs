@@ -6,14 +6,14 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Failure, Fault, Json, RunnerState, check_batch_name, did_you_mean, new_id, parse_json,
-    time_in_id,
+    Failure, Fault, JournalId, Json, RunnerState, Signal, check_batch_name, did_you_mean, new_id,
+    parse_json, time_in_id,
 };
 use crate::limits;
 use crate::time::{Period, Time};
 
-/// The format that this release writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+/// The newest format. An envelope has it only if it must: see [`Envelope::stamp_version`].
+pub const VERSION: u32 = 2;
 
 /// What a producer says of a job, and the runner's own state. In JSON they make one flat object.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -60,6 +60,10 @@ pub struct Step {
     pub payload: Option<Json>,
 }
 
+fn from_id_on(body: &[u8]) -> Option<&[u8]> {
+    body.strip_prefix(br#"{"v":1,"id":"#).or_else(|| body.strip_prefix(br#"{"v":2,"id":"#))
+}
+
 impl Envelope {
     pub fn new(job: &str, payload: Json, now: Time) -> Self {
         Self::with_id(new_id(), job, payload, now)
@@ -67,7 +71,7 @@ impl Envelope {
 
     pub fn with_id(id: String, job: &str, payload: Json, now: Time) -> Self {
         Self {
-            v: VERSION,
+            v: 1,
             id,
             job: job.into(),
             payload,
@@ -82,6 +86,13 @@ impl Envelope {
             traceparent: None,
             state: RunnerState::default(),
         }
+    }
+
+    /// A worker that knows only version 1 drops the fields that it does not know. An envelope that
+    /// would be harmed by that gets version 2, which such a worker refuses.
+    pub fn stamp_version(&mut self) {
+        let RunnerState { resumed, caller, signal, .. } = &self.state;
+        self.v = if *resumed > 0 || caller.is_some() || signal.is_some() { 2 } else { 1 };
     }
 
     /// Makes a new job first due at `time`.
@@ -115,7 +126,7 @@ impl Envelope {
 
     /// Reads the id from the start of a body that [`Envelope::encode`] wrote.
     pub fn id_in(body: &[u8]) -> Option<String> {
-        let rest = body.strip_prefix(br#"{"v":1,"id":"#)?;
+        let rest = from_id_on(body)?;
         String::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()
     }
 
@@ -137,14 +148,14 @@ impl Envelope {
         if envelope.payload.get().contains(['\n', '\r']) {
             envelope.payload = parse_json(envelope.payload.get()).map_err(|e| e.to_string())?;
         }
-        envelope.v = VERSION;
+        envelope.stamp_version();
         envelope.check()?;
         Ok(envelope)
     }
 
     /// Whether a body looks like one that [`Envelope::encode`] writes.
     pub fn is_ours(body: &str) -> bool {
-        body.starts_with(r#"{"v":1,"id":"#) && body.contains(r#"","payload":"#)
+        from_id_on(body.as_bytes()).is_some() && body.contains(r#"","payload":"#)
     }
 
     fn parse(body: &str) -> Result<Self, String> {
@@ -197,6 +208,18 @@ impl Envelope {
         self.group.iter().try_for_each(|group| word("a group", group))?;
         self.state.stored.iter().try_for_each(|key| word("`stored`", key))?;
         self.state.steps_of.iter().try_for_each(|owner| word("`steps_of`", owner))?;
+        self.state.journal.iter().try_for_each(|name| word("`journal`", name))?;
+        if let Some(caller) = &self.state.caller {
+            let parts = [&caller.journal.job, &caller.journal.name, &caller.call];
+            parts.into_iter().try_for_each(|part| word("each part of `caller`", part))?;
+        }
+        match self.state.signal.as_deref() {
+            Some(Signal::Event(topic)) => topic.check()?,
+            Some(Signal::Alarm(JournalId { job, name })) => {
+                [job, name].into_iter().try_for_each(|part| word("each part of an alarm", part))?
+            }
+            None => {}
+        }
         self.state.parent.iter().try_for_each(|parent| word("`parent`", parent))?;
         self.state.schedule.iter().try_for_each(|name| word("`schedule`", name))?;
         self.traceparent.iter().try_for_each(|trace| word("`traceparent`", trace))?;
@@ -240,6 +263,26 @@ impl Envelope {
     pub fn step_owner(&self) -> String {
         let by_content = || super::derived_id(&[&self.job, self.payload.get()])[..16].to_owned();
         self.state.steps_of.clone().unwrap_or_else(by_content)
+    }
+
+    /// Each job to which `send` gave an id has a journal of its own. A message from another
+    /// producer shares it with any that has the same id, type and payload, which may be its twin.
+    pub fn journal(&self) -> JournalId {
+        let name = self.state.journal.clone().unwrap_or_else(|| match self.state.sending {
+            ..=0 => self.step_owner(),
+            sending => format!("{}-{sending}", self.step_owner()),
+        });
+        JournalId { job: self.id.clone(), name }
+    }
+
+    /// Keeps the job's journal through a change of what its name follows from.
+    pub fn pin_journal(&mut self) {
+        self.state.journal = Some(self.journal().name);
+    }
+
+    /// The failed attempts that count against the job type's `attempts`.
+    pub fn spent_attempts(&self) -> u32 {
+        self.state.attempts.saturating_sub(self.state.renewed)
     }
 
     pub fn encode(&self) -> String {

@@ -33,6 +33,8 @@ pub enum State {
     Running,
     /// An attempt has failed, and the next is to come
     Retrying,
+    /// Suspended in a step, until a time, an event or the end of other jobs
+    Sleeping,
     Succeeded,
     Failed,
     Cancelled,

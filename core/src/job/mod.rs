@@ -7,7 +7,9 @@ mod fault;
 mod field;
 mod filter;
 mod search;
+mod signal;
 mod state;
+mod steps;
 mod waiting;
 mod wire;
 
@@ -26,7 +28,12 @@ pub use fault::{Fault, Kind};
 pub use field::{field_text, has_field, letters};
 pub use filter::{Facts, FieldTest, JobFilter, State};
 pub use search::{Sieve, mentions};
+pub use signal::{Signal, Topic, event_key};
 pub use state::{Failure, Finished, Firing, Membership, RunnerState};
+pub use steps::{
+    Awaited, Call, Caller, ChildAnswer, JournalId, Subject, Subscription, Suspension, Wait,
+    WaitRequest,
+};
 pub use waiting::{Reason, Turn};
 
 use crate::limits;

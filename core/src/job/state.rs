@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, Fault, Json, Turn};
+use super::{Caller, Envelope, Fault, Json, Signal, Turn};
 use crate::time::Time;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -17,6 +17,9 @@ pub struct RunnerState {
     /// Failed attempts before this message was sent.
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
+    /// How many of those came before the job last finished a step. They no longer count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub renewed: u32,
     /// Receives of earlier copies that no outcome explains: crashes, or throttled Lambdas.
     #[serde(skip_serializing_if = "is_default")]
     pub lost: u32,
@@ -90,6 +93,24 @@ pub struct RunnerState {
     /// After an edit that keeps the steps, the [owner](Self::step_owner) from before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steps_of: Option<String>,
+    /// The name of its [journal](Envelope::journal), where that no longer follows from the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal: Option<String>,
+    /// The length of its journal when it was last woken. A message with an older one is stale.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resumed: u32,
+    /// The job that waits for this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Box<Caller>>,
+    /// Set if the message is no job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Box<Signal>>,
+    /// For a type with a `debounce`: orders the jobs that one process sends in one millisecond.
+    #[serde(skip_serializing_if = "is_default")]
+    pub serial: u64,
+    /// It has had its `debounce`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub debounced: bool,
     /// Set on a dead letter and in the failed-job store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,

@@ -4,7 +4,8 @@
 use serde::Deserialize;
 
 use super::{
-    Envelope, Failure, Finished, Firing, Json, Membership, RunnerState, Step, Turn, empty_payload,
+    Caller, Envelope, Failure, Finished, Firing, Json, Membership, RunnerState, Signal, Step, Turn,
+    empty_payload,
 };
 use crate::time::{Period, Time};
 
@@ -34,6 +35,8 @@ pub(super) struct Flat {
     run: u32,
     #[serde(default)]
     attempts: u32,
+    #[serde(default)]
+    renewed: u32,
     #[serde(default)]
     lost: u32,
     #[serde(default)]
@@ -72,6 +75,15 @@ pub(super) struct Flat {
     after_batch: Option<String>,
     firing: Option<Firing>,
     steps_of: Option<String>,
+    journal: Option<String>,
+    #[serde(default)]
+    resumed: u32,
+    caller: Option<Box<Caller>>,
+    signal: Option<Box<Signal>>,
+    #[serde(default)]
+    serial: u64,
+    #[serde(default)]
+    debounced: bool,
     failure: Option<Box<Failure>>,
 }
 
@@ -80,6 +92,7 @@ impl From<Flat> for Envelope {
         let state = RunnerState {
             run: flat.run,
             attempts: flat.attempts,
+            renewed: flat.renewed,
             lost: flat.lost,
             unsure: flat.unsure,
             first: flat.first,
@@ -105,6 +118,12 @@ impl From<Flat> for Envelope {
             after_batch: flat.after_batch,
             firing: flat.firing,
             steps_of: flat.steps_of,
+            journal: flat.journal,
+            resumed: flat.resumed,
+            caller: flat.caller,
+            signal: flat.signal,
+            serial: flat.serial,
+            debounced: flat.debounced,
             failure: flat.failure,
         };
         Self {

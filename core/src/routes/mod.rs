@@ -1,5 +1,6 @@
-//! Makes jobs of the messages that other producers put on a queue, by the config's routes.
+//! Makes jobs and events of the messages that other producers put on a queue, by the config's routes.
 
+mod event;
 mod php;
 
 use std::collections::HashMap;
@@ -75,7 +76,10 @@ pub fn read_message(
         .or_else(|| s3(&fields))
         .or_else(|| event_bridge(&fields, inner))
         .or_else(|| cloud_event(&fields));
-    let decoded = known.is_none().then(|| Envelope::decode(inner, message_id, sent));
+    let decoded = known.is_none().then(|| match event::is_meant(&fields) {
+        true => event::decode(inner, message_id, sent),
+        false => Envelope::decode(inner, message_id, sent),
+    });
     let by_topic = topic.map(|arn| {
         let names = vec![arn.rsplit(':').next().unwrap_or_default().to_owned(), arn];
         Reading { origin: Origin::Sns, names, payload: Ok(content(inner)), traceparent: None }
@@ -94,7 +98,9 @@ pub fn read_message(
     let routed = readings.iter().find_map(|reading| Some((reading, route(reading)?)));
     match (decoded, routed) {
         (Some(Ok(envelope)), routed)
-            if routed.is_none() || config.jobs.contains_key(&envelope.job) =>
+            if routed.is_none()
+                || config.jobs.contains_key(&envelope.job)
+                || envelope.is_signal() && fields.raw("v").is_some() =>
         {
             Ok(envelope)
         }
@@ -102,10 +108,11 @@ pub fn read_message(
             let traceparent = reading.traceparent.clone().filter(|trace| {
                 trace.len() <= limits::ID && trace.bytes().all(|byte| byte.is_ascii_graphic())
             });
-            Ok(Envelope {
-                traceparent,
-                ..blank(&route.job, with_defaults(reading.payload.clone()?, route))
-            })
+            let payload = with_defaults(reading.payload.clone()?, route);
+            match &route.job {
+                Some(job) => Ok(Envelope { traceparent, ..blank(job, payload) }),
+                None => event::routed(route, payload, message_id, sent),
+            }
         }
         (decoded, None) => Err(match (&readings[0], decoded) {
             (Reading { origin: Origin::Raw, .. }, Some(Err(why))) => {

@@ -8,6 +8,7 @@ mod batch;
 mod dashboard;
 mod deploy;
 mod dev;
+mod event;
 mod failed;
 mod jobs;
 mod migrate;
@@ -85,6 +86,7 @@ enum Command {
     Inspect(author::Inspect),
     Run(run::Args),
     Send(Box<send::Args>),
+    Event(event::Args),
     Work(work::Args),
     Dashboard(dashboard::Args),
     /// Show the queues, failures, pauses, open breakers and schedules
@@ -160,6 +162,7 @@ async fn dispatch(Cli { context: cx, command }: Cli) -> Result<()> {
         Command::Dashboard(args) => dashboard::run(&cx, args).await,
         Command::Run(args) => run::run(&cx, args).await,
         Command::Send(args) => send::run(&cx, *args).await,
+        Command::Event(args) => event::run(&cx, args).await,
         Command::Work(args) => work::run(&cx, args).await,
         Command::Status => status::run(&cx).await,
         Command::Workers => workers::run(&cx).await,

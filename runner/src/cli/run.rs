@@ -9,15 +9,14 @@ use super::output::{Reported, json_line, note, say};
 use super::send::read_payload;
 use super::{Context, usage};
 use crate::app::Secrets;
-use crate::engine::Invocation;
-use crate::job::{Envelope, Fault, Json, LogLine, Outcome};
+use crate::job::{Envelope, Fault, Json, LogLine, Outcome, Topic};
 use crate::limits;
 use crate::sandbox::Runtime;
 use crate::time::Period;
 
 /// Run one attempt of a job here, with no queue
 ///
-/// Its calls are real. Jobs that it enqueues are listed and not sent.
+/// Its calls are real. Jobs that it enqueues are listed and not sent, and it stops at its first wait.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  jobwick run check-url '{\"id\": 1, \"url\": \"https://example.com\"}'"
@@ -40,6 +39,16 @@ struct Ran<'a> {
     millis: f64,
     logs: &'a [LogLine],
     follow_ups: Vec<FollowUp<'a>>,
+    events: Vec<Event<'a>>,
+    /// What it would be suspended for.
+    wait: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    event: &'a str,
+    key: &'a str,
+    payload: &'a Json,
 }
 
 #[derive(Serialize)]
@@ -56,13 +65,22 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())
         .await?;
     let envelope = Arc::new(Envelope::new(&job.name, payload, engine.now()));
-    let report = engine.setup().sandbox.run(Invocation::new(job, envelope, engine.shared())).await;
+    let report = engine.setup().sandbox.run(engine.invocation(job, envelope)).await;
 
-    let follow_ups = report
-        .effects
-        .follow_ups
-        .iter()
-        .map(|next| FollowUp { job: &next.envelope.job, payload: &next.envelope.payload });
+    let suspension = match &report.outcome {
+        Outcome::Suspend(suspension) => Some(suspension),
+        _ => None,
+    };
+    let held = report.effects.follow_ups.iter().map(|next| &next.envelope);
+    let (events, jobs): (Vec<_>, Vec<_>) = held.partition(|next| next.is_signal());
+    let jobs =
+        jobs.into_iter().chain(suspension.iter().flat_map(|suspension| &suspension.children));
+    let follow_ups = jobs.map(|next| FollowUp { job: &next.job, payload: &next.payload });
+    let events = events.into_iter().filter_map(|event| {
+        let Topic { name, key } = event.topic()?;
+        Some(Event { event: name, key, payload: &event.payload })
+    });
+    let wait = suspension.map(|suspension| format!("it {}", suspension.wait));
     let ran = Ran {
         outcome: report.outcome.name(),
         result: if let Outcome::Ok(result) = &report.outcome { Some(result) } else { None },
@@ -72,6 +90,8 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         millis: report.usage.millis,
         logs: &report.logs,
         follow_ups: follow_ups.collect(),
+        events: events.collect(),
+        wait: wait.map(|wait| project.config.secrets.text(&wait)),
     };
     if cx.json {
         json_line(&ran)?;
@@ -84,6 +104,9 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
                 limits::shorten(next.payload.get(), 200)
             ))
         });
+        ran.events
+            .iter()
+            .for_each(|sent| note(format_args!("would send the event {}", sent.event)));
         note(format_args!(
             "{} in {:.1} ms, with {} fuel and {} of memory",
             ran.outcome,
@@ -94,6 +117,10 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         match &report.outcome {
             Outcome::Ok(result) => say(result)?,
             Outcome::Snooze(wait) => say(format_args!("snoozed for {}", Period::rounded(*wait)))?,
+            Outcome::Suspend(_) => say(format_args!(
+                "{}; to run it to its end, use `jobwick send --wait` and a worker",
+                ran.wait.as_deref().unwrap_or_default()
+            ))?,
             Outcome::Retry { error, .. } | Outcome::Permanent(error) => say(error)?,
         }
     }

@@ -39,10 +39,11 @@ pub async fn run(cx: &Context) -> Result<()> {
     }
     queues.flush()?;
 
-    let StateCounts { scheduled, waiting, running, retrying, exact } = states;
+    let StateCounts { scheduled, waiting, running, retrying, sleeping, exact } = states;
     let at_least = if exact { "" } else { "At least " };
+    let sleeping = if sleeping > 0 { format!(", {sleeping} sleeping") } else { String::new() };
     print(format_args!(
-        "\n{at_least}{scheduled} scheduled, {waiting} waiting, {running} running, {retrying} retrying."
+        "\n{at_least}{scheduled} scheduled, {waiting} waiting, {running} running, {retrying} retrying{sleeping}."
     ))?;
     for queue in
         status.queues.iter().filter(|queue| queue.ready > 0 && unserved.contains(&queue.name))

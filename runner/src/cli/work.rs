@@ -126,7 +126,7 @@ impl Session {
         let (Self { engine, worker }, mut signals, tracer) =
             (self, Signals::listen()?, Tracer::from_environment()?);
         observers.extend(tracer.clone().map(|tracer| tracer as _));
-        engine.journal.observe(observers);
+        engine.reporter.observe(observers);
         let (stop, abort) = (worker.stop.clone(), worker.abort.clone());
         tokio::spawn(async move {
             signals.next().await;

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::backend::{Delivery, Settlement};
 use crate::config::QueueSpec;
 use crate::engine::{Capacity, Engine, LAMBDA};
-use crate::time::SECOND;
+use crate::time::{SECOND, Time};
 
 /// The tick comes each minute, give or take.
 const LOOKAHEAD: Duration = Duration::from_secs(90);
@@ -31,6 +31,7 @@ pub struct Invocation<'a> {
 impl<'a> Invocation<'a> {
     pub fn new(engine: &'a Arc<Engine>, left: Duration) -> Self {
         engine.lines.plan_ahead(LOOKAHEAD);
+        engine.sleepers.alarms.plan_ahead(LOOKAHEAD);
         let (end, margin) = (Instant::now() + left, (left / 5).min(3 * SECOND));
         Self {
             engine,
@@ -193,24 +194,27 @@ impl<'a> Invocation<'a> {
             timeout_at(stop, Box::pin(self.engine.see_orders_through())).await.unwrap_or(Ok(()))
         };
         let work = async {
-            let (ticked, tended, alerted, announced, seen_through) = tokio::join!(
+            let (ticked, tended, rung, alerted, announced, seen_through) = tokio::join!(
                 self.engine.tick_timed(LOOKAHEAD),
-                self.tend_lines(),
+                self.while_due(|| self.engine.lines.tend()),
+                self.while_due(|| Box::pin(self.engine.sleepers.ring_alarms())),
                 self.alert(),
                 self.engine.workers.announce_lambda(queues),
                 orders
             );
-            ticked.and(tended).and(alerted).and(announced).and(seen_through)
+            ticked.and(tended).and(rung).and(alerted).and(announced).and(seen_through)
         };
         timeout_at(self.answer, work).await.unwrap_or(Ok(()))
     }
 
-    /// Goes on while lines have more to release, and leaves the rest to the next tick.
-    async fn tend_lines(&self) -> Result<()> {
+    /// Goes on while `work` has more to do now, and leaves the rest to the next tick.
+    async fn while_due<F>(&self, work: impl Fn() -> F) -> Result<()>
+    where
+        F: Future<Output = Result<Option<Time>>>,
+    {
         let stop = self.attempts.min(Instant::now() + 50 * SECOND);
-        while self.engine.lines.tend().await?.is_some_and(|next| next <= self.engine.now())
-            && Instant::now() < stop
-        {}
+        while work().await?.is_some_and(|next| next <= self.engine.now()) && Instant::now() < stop {
+        }
         Ok(())
     }
 }

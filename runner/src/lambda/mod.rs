@@ -55,7 +55,7 @@ pub async fn serve(project: Project) -> Result<()> {
     );
     let engine = project.engine(Default::default()).await?;
     let (metrics, tracer) = (Arc::new(Embedded::default()), Tracer::from_environment()?);
-    engine.journal.observe(
+    engine.reporter.observe(
         tracer.iter().map(|tracer| tracer.clone() as _).chain([metrics.clone() as _]).collect(),
     );
     let function = &Function {

@@ -72,6 +72,10 @@ pub struct SqlWrites {
 }
 
 impl SqlWrites {
+    pub fn is_in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
     /// Whether the statement, which the server may have run, leaves a lasting change.
     pub fn lasts(&mut self, sql: &str) -> bool {
         let mut words =

@@ -11,7 +11,7 @@ use wasmtime::{Store, Trap, WasmBacktrace};
 use super::bindings::PluginPre;
 use super::builtins::Builtins;
 use super::files::{Files, Tree};
-use super::host::{Live, Pending};
+use super::host::{Halted, Live, Pending};
 use super::limiter::{Budget, Limiter};
 use super::log::Log;
 use super::tape::{Diverged, Tape};
@@ -135,7 +135,10 @@ impl Attempt {
             Ok(returned) => Ok(read_outcome(returned)),
             Err(error) => match error.downcast::<Diverged>() {
                 Ok(diverged) => Err(diverged),
-                Err(error) => Ok(Outcome::retry(attempt.explain(&error, timeout))),
+                Err(error) => Ok(match error.downcast::<Halted>() {
+                    Ok(Halted(outcome)) => outcome,
+                    Err(error) => Outcome::retry(attempt.explain(&error, timeout)),
+                }),
             },
         };
         // `wasi:http` cannot trap, so the plugin may have carried on.
@@ -261,11 +264,11 @@ pub(super) async fn run_live(
     outside: &Arc<Outside>,
     invocation: Invocation,
 ) -> Report {
-    let Invocation { job, envelope, timeout, shared, time_calls, control } = invocation;
+    let Invocation { job, envelope, timeout, shared, steps, time_calls, control } = invocation;
     let tape = Tape::live(job.record, time_calls, outside.clock.clone());
     let tree = entry.plugin.tree.clone();
     let mut attempt = Attempt::new(job, envelope, outside.config.clone(), tree, tape);
-    attempt.live = Some(Live::new(outside.clone(), shared, control));
+    attempt.live = Some(Live::new(outside.clone(), shared, steps, control));
 
     let Ended { mut attempt, outcome, usage, began } = attempt.execute(entry, timeout).await;
     let outcome =
@@ -283,7 +286,7 @@ pub(super) async fn run_live(
         call.took_ms = call.took_ms.min(usage.millis - call.started_ms).max(0.0);
     }
     match report.outcome {
-        Outcome::Ok(_) => report.effects = attempt.pending.effects,
+        Outcome::Ok(_) | Outcome::Suspend(_) => report.effects = attempt.pending.effects,
         Outcome::Snooze(_) => {}
         Outcome::Retry { error: Fault { kind: Kind::Cancelled, .. }, .. } => {}
         _ => Box::pin(replay::record(entry, attempt, began, &mut report)).await,

@@ -51,6 +51,7 @@ pub(super) async fn record(
     };
     let (mut calls, truncated) = attempt.tape.take_calls(began);
     let mut settings = Settings::of(&attempt.job);
+    settings.attempts = settings.attempts.saturating_add(attempt.envelope.state.renewed);
     let unmasked: Vec<_> = calls.iter().map(|call| call.answer.clone()).collect();
 
     let mut mask = Mask::new(&attempt.config.secrets);
@@ -127,6 +128,7 @@ impl Entry {
         let job = Arc::new(settings.job_type(&envelope.job));
         let mut envelope = envelope.clone();
         envelope.state.attempts = recording.attempt.saturating_sub(1);
+        envelope.state.renewed = 0;
         let attempt = Attempt::new(
             job.clone(),
             envelope.into(),
@@ -156,7 +158,7 @@ impl Entry {
                 )
             }
             Ok(Outcome::Ok(result)) => ended(Verdict::Passes, None, Some(result)),
-            Ok(Outcome::Snooze(_)) => {
+            Ok(Outcome::Snooze(_) | Outcome::Suspend(_)) => {
                 Replayed::diverged("it now snoozes, and would run again later")
             }
             Ok(Outcome::Retry { error, .. } | Outcome::Permanent(error)) => {

@@ -81,7 +81,7 @@ fn needed(request: &Request) -> Right {
     match (request.uri().path(), request.method().is_safe()) {
         ("/api/openapi.json", _) => Right::Describe,
         ("/metrics", _) => Right::Metrics,
-        ("/api/jobs", false) => Right::Send,
+        ("/api/jobs" | "/api/events", false) => Right::Send,
         (path, _) if path.starts_with("/jobs/") => Right::Send,
         (_, true) => Right::Read,
         (_, false) => Right::Steer,

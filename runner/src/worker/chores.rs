@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Worker;
@@ -68,15 +69,28 @@ impl Worker {
 
     pub(super) async fn tend_lines(&self) {
         let lines = &self.engine.lines;
+        self.repeat("release waiting jobs", &lines.rescheduled, || lines.tend()).await;
+    }
+
+    pub(super) async fn ring_alarms(&self) {
+        let sleepers = &self.engine.sleepers;
+        let ring = || Box::pin(sleepers.ring_alarms());
+        self.repeat("wake sleeping jobs", &sleepers.alarms.rescheduled, ring).await;
+    }
+
+    /// Does `work` at the time that it last gave, or sooner if `rescheduled` rings.
+    async fn repeat<F>(&self, chore: &str, rescheduled: &Notify, work: impl Fn() -> F)
+    where
+        F: Future<Output = Result<Option<Time>>>,
+    {
         while !self.stop.is_cancelled() {
-            let next = lines.tend().await;
-            let rest = self.until("release waiting jobs", next);
+            let rest = self.until(chore, work().await);
             // However often it is woken, it leaves most of a core to the jobs.
             self.nap(SECOND / 200).await;
             tokio::select! {
                 biased;
                 () = self.nap(rest - SECOND / 200) => {}
-                () = lines.rescheduled.notified() => {}
+                () = rescheduled.notified() => {}
             }
         }
     }

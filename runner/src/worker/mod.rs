@@ -80,6 +80,7 @@ impl Worker {
                 self.sort_inboxes(),
                 self.tick(),
                 self.tend_lines(),
+                self.ring_alarms(),
                 presence.keep_announcing(),
                 presence.empty_retired_queues(),
                 self.alert(),

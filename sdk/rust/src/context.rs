@@ -1,6 +1,6 @@
 //! What a handler knows about its job, and its way to the host.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
@@ -9,14 +9,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::error::millis;
 pub use crate::host::job::Level;
 use crate::{
-    Amount, Batch, Cache, Error, Mail, NewBatch, NewJob, host, http::Http, payload, sql::Database,
+    Amount, Batch, Cache, Call, Error, Event, Mail, NewBatch, NewJob, host, http::Http, payload,
+    sql::Database,
 };
 
 /// A handler's first argument.
 pub struct Context {
     facts: OnceCell<Facts>,
+    is_in_step: Cell<bool>,
 }
 
 #[derive(Deserialize)]
@@ -31,7 +34,7 @@ struct Facts {
 
 impl Context {
     pub(crate) fn new() -> Self {
-        Self { facts: OnceCell::new() }
+        Self { facts: OnceCell::new(), is_in_step: Cell::new(false) }
     }
 
     fn facts(&self) -> &Facts {
@@ -55,7 +58,7 @@ impl Context {
         self.facts().attempt
     }
 
-    /// The number of the job's last attempt.
+    /// The number of the job's last attempt. It rises when an attempt finishes a new step.
     pub fn max_attempts(&self) -> u32 {
         self.facts().max_attempts
     }
@@ -157,7 +160,8 @@ impl Context {
     /// Runs `step` and keeps its result, so that a later attempt of this job skips it.
     /// The job type needs `once = true`.
     ///
-    /// What the step enqueues is kept with it, and sent when the job succeeds. A crash between the step's effect and its record repeats that one step.
+    /// What the step enqueues is kept with it, and sent when the job succeeds or is suspended. A
+    /// crash between the step's effect and its record repeats that one step.
     ///
     /// ```
     /// # use jobwick_sdk::{Context, Error};
@@ -176,9 +180,82 @@ impl Context {
         if let Some(kept) = host::once::recall(key).map_err(Error::from_host)? {
             return payload::read(&kept, "step result");
         }
-        let result = step()?;
+        let was_in_step = self.is_in_step.replace(true);
+        let result = step();
+        self.is_in_step.set(was_in_step);
+        let result = result?;
         host::once::keep(key, &payload::write(&result)?).map_err(Error::from_host)?;
         Ok(result)
+    }
+
+    pub(crate) fn check_outside_steps(&self) -> Result<(), Error> {
+        if !self.is_in_step.get() {
+            return Ok(());
+        }
+        Err(Error::permanent(
+            "a job cannot wait inside a `once` step, which would run again; wait after the step",
+        ))
+    }
+
+    /// Suspends the job for `length`. It then runs again from the top, and this returns at once.
+    ///
+    /// ```
+    /// # use jobwick_sdk::{Context, Error, testing::Harness};
+    /// # use std::time::Duration;
+    /// fn onboard(cx: &Context, address: String) -> Result<(), Error> {
+    ///     cx.once("welcome", || cx.mail().to(&address).subject("Welcome").send())?;
+    ///     cx.sleep("a day", Duration::from_secs(86_400))?;
+    ///     cx.once("tips", || cx.mail().to(&address).subject("Three tips").send())
+    /// }
+    ///
+    /// assert_eq!(Harness::new().run(onboard, "a@example.com").mails.len(), 2);
+    /// ```
+    pub fn sleep(&self, name: &str, length: Duration) -> Result<(), Error> {
+        self.check_outside_steps()?;
+        host::steps::sleep(name, millis(length));
+        Ok(())
+    }
+
+    /// Suspends the job until the event comes with this key. Gives its payload, or `None` after
+    /// the timeout. An event that came earlier counts, if it came after the job was accepted.
+    pub fn wait_for<T: DeserializeOwned>(
+        &self,
+        event: &str,
+        key: impl ToString,
+        timeout: Duration,
+    ) -> Result<Option<T>, Error> {
+        self.event(event).key(key).timeout(timeout).wait()
+    }
+
+    /// An event to send, or to wait for with no key or no timeout.
+    pub fn event(&self, name: &str) -> Event<'_> {
+        Event::new(self, name)
+    }
+
+    /// Runs another job as the step `name`, and suspends this one until it has ended. If it does not
+    /// succeed, the error is permanent, and has the [kind](Error::kind) of the child's own.
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        job: &str,
+        payload: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.calling(name, job).one(payload)
+    }
+
+    /// Like [`Context::call`], with a job for each payload. They run side by side.
+    pub fn call_all<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        job: &str,
+        payloads: impl IntoIterator<Item = impl Serialize>,
+    ) -> Result<Vec<T>, Error> {
+        self.calling(name, job).all(payloads)
+    }
+
+    /// A call with a timeout, or with each child's own outcome.
+    pub fn calling(&self, name: &str, job: &str) -> Call<'_> {
+        Call::new(self, name, job)
     }
 
     /// Enqueues a follow-up job once this one succeeds, and returns its id.

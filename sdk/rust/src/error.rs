@@ -56,7 +56,7 @@ impl Error {
         self
     }
 
-    /// The host's name for the fault, such as `denied`, if a host call caused it.
+    /// The host's name for the fault, such as `denied`, if a host call or a called job caused it.
     pub fn kind(&self) -> Option<&str> {
         self.kind.as_deref()
     }
@@ -64,6 +64,11 @@ impl Error {
     /// Whether the job would go to the failed-job store at once.
     pub fn is_permanent(&self) -> bool {
         matches!(self.next, Next::Permanent)
+    }
+
+    /// The child has had its own attempts, so another of the parent would change nothing.
+    pub(crate) fn of_child(kind: String, message: String) -> Self {
+        Self { next: Next::Permanent, kind: Some(kind), message }
     }
 
     pub(crate) fn from_host(failure: Failure) -> Self {

@@ -53,6 +53,7 @@ mod mail;
 mod page;
 mod payload;
 pub mod sql;
+mod steps;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 
@@ -75,6 +76,7 @@ pub use enqueue::NewJob;
 pub use error::{Error, ErrorContext};
 pub use mail::Mail;
 pub use page::Page;
+pub use steps::{Call, Event};
 
 #[cfg(target_family = "wasm")]
 use bindings::jobwick::plugin as host;

@@ -15,7 +15,7 @@ use rand::RngExt;
 use super::ledger::{DEPENDENCY, Promise, Script};
 use super::link::Universe;
 use super::mixed::{self, Settings};
-use super::steering;
+use super::{durable, steering};
 
 pub const ATTEMPTS: u32 = 4;
 pub const BACKOFF: Duration = Duration::from_secs(15);
@@ -40,13 +40,16 @@ pub enum Flow {
     Changes,
     /// An operator cancels jobs, and runs others early.
     Steering,
+    /// Parents sleep, wait for events and call children.
+    Waits,
+    Debounce,
 }
 
-pub const FLOWS: [Flow; 13] = {
+pub const FLOWS: [Flow; 15] = {
     use Flow::*;
     [
         Retries, FollowUps, Delays, Unique, Cron, FileBatch, PagedBatch, Limits, Ordered, Outage,
-        Mixed, Changes, Steering,
+        Mixed, Changes, Steering, Waits, Debounce,
     ]
 };
 
@@ -78,6 +81,11 @@ pub fn config(flows: &[Flow], mixed: &Settings) -> Config {
             )
         })
         .concat();
+    // A call to the store that fails costs these an attempt, as it does a plugin.
+    for job in durable::TYPES {
+        text += &format!("[jobs.{job}]\nplugin = 'none'\nattempts = 40\nbackoff = '10s'\n");
+    }
+    text += &format!("debounce = '{}'\ndebounce_key = 'document'\n", Period(durable::DEBOUNCE));
     text += &format!("[queues.fifo]\nfifo = true\n[notify]\nthrottle = '{}'\n", Period(THROTTLE));
     if flows.contains(&Flow::Cron) {
         text += "[[schedules]]\njob = 'cron'\ncron = '1-3 0 * * *'\noverlap = true\n[[schedules]]\njob = 'step'\ncron = '1-3 0 * * *'";
@@ -213,6 +221,8 @@ pub async fn produce(universe: Arc<Universe>, flow: Flow, size: u32) {
         Flow::Mixed => return mixed::produce(universe, size).await,
         Flow::Changes => return mixed::operate(universe).await,
         Flow::Steering => return steering::produce(universe, size).await,
+        Flow::Waits => return durable::produce_parents(universe, size).await,
+        Flow::Debounce => return durable::produce_edits(universe, size).await,
         _ => {}
     }
     for n in 0..size {

@@ -96,9 +96,11 @@ impl Checker<'_> {
             self.ledger.runs.iter().all(|run| run.attempt <= ATTEMPTS),
             "a job has too many attempts"
         );
-        for failed in
-            self.failures.iter().filter(|failed| failed.failure().error.kind != Kind::Expired)
-        {
+        let is_scripted = |failed: &&Failed| {
+            failed.failure().error.kind != Kind::Expired
+                && failed.job.payload.get() != r#""failing""#
+        };
+        for failed in self.failures.iter().filter(is_scripted) {
             let runs = self.runs(|run| run.id == failed.job.id);
             let real: BTreeSet<_> = runs
                 .iter()
@@ -415,6 +417,7 @@ pub async fn check(universe: &Universe, engine: &Engine, flows: &[Flow], size: u
     let slack = 2 * universe.weather.skew + SECOND / 10;
     let checker = Checker { ledger, failures, engine, slack, is_calm, clocks_are_steady };
 
+    checker.ledger.durable.check(engine, clocks_are_steady.then_some(slack), is_calm).await?;
     checker.every_accepted_job_ends()?;
     checker.attempts_are_only_for_failures()?;
     checker.without_faults_nothing_repeats()?;

@@ -232,9 +232,11 @@ impl Table {
             .map(|(key, (record, _))| (key, record))
     }
 
-    /// Whether any job waits in a line or a timer.
+    /// Whether any job waits in a line or a timer, or sleeps.
     pub fn holds_jobs(&self) -> bool {
-        self.under("line/").chain(self.under("timers/")).next().is_some()
+        ["line/", "timers/", "sleeping/"]
+            .into_iter()
+            .any(|place| self.under(place).next().is_some())
     }
 
     /// Each with the name of its line.

@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jobwick::config::{Channel, JobType};
-use jobwick::engine::{Alert, Channels, Invocation, Pausable, Refusal, Sandbox, Shared};
+use jobwick::engine::{
+    Alert, Channels, Interruption, Invocation, Pausable, Refusal, Sandbox, Steps,
+};
 use jobwick::job::{
     Contact, Envelope, Fault, FollowUp, Health, Kind, Membership, NewBatch, Outcome, Report, json,
 };
 use jobwick::time::{SECOND, Time};
 use serde::{Deserialize, Serialize};
 
+use super::durable::{self, DurableLedger};
 use super::link::{Link, Part};
 use super::mixed::Settings;
 
@@ -84,6 +87,7 @@ pub struct Ledger {
     /// The jobs whose step is kept, and those that have run it again although it was.
     pub steps_kept: BTreeSet<String>,
     pub steps_repeated: Vec<String>,
+    pub durable: DurableLedger,
     /// From the default queue, by job.
     pub deliveries: BTreeMap<String, usize>,
     /// By job and line, since the job last ran and the operator last acted.
@@ -102,12 +106,15 @@ impl Ledger {
     pub fn note_delivery(&mut self, queue: &str, body: &str) {
         if queue == "default" {
             let job: Envelope = serde_json::from_str(body).unwrap();
-            *self.deliveries.entry(job.id).or_default() += 1;
+            if !job.is_signal() && !durable::TYPES.contains(&&*job.job) {
+                *self.deliveries.entry(job.id).or_default() += 1;
+            }
         }
     }
 
     pub fn note_joins(&mut self, joins: Vec<(String, Envelope)>) {
-        for (line, job) in joins {
+        for (line, job) in joins.into_iter().filter(|(_, job)| !durable::TYPES.contains(&&*job.job))
+        {
             let runs = self.runs.iter().filter(|run| run.id == job.id).count();
             let episode = runs + self.settings.len() + self.pauses.len();
             *self.joins.entry((job.id, line, episode)).or_default() += 1;
@@ -116,17 +123,16 @@ impl Ledger {
 }
 
 impl Link {
-    async fn run_step(&self, job: &Envelope, shared: &dyn Shared) -> anyhow::Result<()> {
+    async fn run_step(&self, job: &Envelope, steps: &dyn Steps) -> Result<(), Interruption> {
         let was_kept = self.universe.state.lock().ledger.steps_kept.contains(&job.id);
-        let place = shared.open_steps(job).await?;
-        if shared.step_result(&place, "step").await?.is_none() {
+        if steps.recall("step").await?.is_none() {
             self.universe
                 .state
                 .lock()
                 .ledger
                 .steps_repeated
                 .extend(was_kept.then(|| job.id.clone()));
-            shared.keep_step(&place, "step", "null", &Default::default()).await?;
+            steps.keep("step", "null", &Default::default()).await?;
             self.universe.state.lock().ledger.steps_kept.insert(job.id.clone());
         }
         Ok(())
@@ -138,8 +144,11 @@ pub const DEPENDENCY: &str = "https://supplier.test";
 #[async_trait]
 impl Sandbox for Link {
     async fn run(&self, invocation: Invocation) -> Report {
-        let Invocation { job, envelope, timeout, shared, control, .. } = invocation;
         self.pass(Duration::ZERO).await;
+        if durable::TYPES.contains(&&*invocation.job.name) {
+            return Box::pin(durable::run(self, &invocation)).await;
+        }
+        let Invocation { job, envelope, timeout, steps, control, .. } = invocation;
         let (universe, script) = (
             &self.universe,
             serde_json::from_str::<Script>(envelope.payload.get()).unwrap_or_default(),
@@ -171,8 +180,12 @@ impl Sandbox for Link {
             )
         };
         // A step that the store has failed is left to a later attempt, so that attempts stay as scripted.
-        if script.has_step {
-            let _ = self.run_step(&envelope, &*shared).await;
+        if script.has_step
+            && let Ok(Err(Interruption::Displaced)) =
+                tokio::time::timeout(SECOND, self.run_step(&envelope, &*steps)).await
+        {
+            universe.state.lock().ledger.runs[place].ended = Some((universe.now(), "displaced"));
+            return Outcome::retry(Fault::new(Kind::Cancelled, "displaced")).into();
         }
         let length = Duration::from_millis(script.millis);
         let was_stopped =

@@ -5,6 +5,7 @@
 mod cast;
 mod checker;
 mod cloud;
+mod durable;
 mod idleness;
 mod ledger;
 mod link;
@@ -219,7 +220,12 @@ fn a_failure_or_a_death_at_any_call_breaks_no_invariant() {
         let size = match flow {
             Flow::Outage | Flow::Limits => 4,
             Flow::Steering => 3,
-            Flow::PagedBatch | Flow::FileBatch | Flow::FollowUps | Flow::Mixed => 1,
+            Flow::PagedBatch
+            | Flow::FileBatch
+            | Flow::FollowUps
+            | Flow::Mixed
+            | Flow::Waits
+            | Flow::Debounce => 1,
             _ => 2,
         };
         let mixed = Settings { spacing: Some(7 * SECOND), slots: Some(1), ..Settings::default() };

@@ -23,6 +23,26 @@ impl World {
         self.detail(id).await.job.state
     }
 
+    /// The result of a job that must have succeeded.
+    pub async fn result_of(&self, id: &str) -> serde_json::Value {
+        let job = self.detail(id).await.job;
+        assert_eq!(job.state, State::Succeeded, "{job:?}");
+        serde_json::from_str(job.result.unwrap().get()).unwrap()
+    }
+
+    /// Each step as "name state".
+    pub async fn steps(&self, id: &str) -> Vec<String> {
+        let steps = self.detail(id).await.steps;
+        steps.iter().map(|step| format!("{} {}", step.name, step.state)).collect()
+    }
+
+    /// Returns how many jobs it has woken.
+    pub async fn event(&self, name: &str, key: &str, payload: serde_json::Value) -> usize {
+        let request = serde_json::json!({ "event": name, "key": key, "payload": payload });
+        let request = serde_json::from_str(&request.to_string()).unwrap();
+        self.admin().send_event(request).await.unwrap().woken
+    }
+
     /// `filter` is written as the API takes it.
     pub async fn matching(&self, filter: serde_json::Value) -> Vec<JobView> {
         let filter: JobFilter = serde_json::from_value(filter).unwrap();

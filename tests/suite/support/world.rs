@@ -13,7 +13,7 @@ use jobwick::backend::sqlite::Sqlite;
 use jobwick::backend::{Delivery, Outgoing, Parts, Queue, Range, Settlement, Store};
 use jobwick::config::{BackendKind, Reference, Source};
 use jobwick::engine::{
-    Accepted, Capacity, Engine, Failed, Filter, Invocation, Kept, NewJob, Sorted, Tally, UploadPlan,
+    Accepted, Capacity, Engine, Failed, Filter, Kept, NewJob, Sorted, Tally, UploadPlan,
 };
 use jobwick::job::{Envelope, NewBatch, Outcome, Report, json, new_id};
 use jobwick::sandbox::{Plugin, Runtime};
@@ -231,11 +231,8 @@ impl World {
 
     /// One attempt, with no queue.
     pub async fn attempt(&self, job: &str, payload: Value) -> Report {
-        let invocation = Invocation::new(
-            self.project.config.jobs[job].clone(),
-            self.job(job, payload).into(),
-            self.engine.shared(),
-        );
+        let job_type = self.project.config.jobs[job].clone();
+        let invocation = self.engine.invocation(job_type, self.job(job, payload).into());
         self.engine.setup().sandbox.run(invocation).await
     }
 

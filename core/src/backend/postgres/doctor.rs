@@ -89,7 +89,8 @@ async fn rights(
                     WHEN relkind = 'r' THEN NOT has_table_privilege(oid, needed)
                     WHEN relkind = 'S' AND needed IN ('SELECT', 'UPDATE')
                         THEN NOT has_sequence_privilege(oid, needed) END),
-            has_function_privilege('public', '{schema}.enqueue'::regproc::oid, 'EXECUTE')"
+            has_function_privilege('public', '{schema}.enqueue'::regproc::oid, 'EXECUTE')
+                OR has_function_privilege('public', '{schema}.event'::regproc::oid, 'EXECUTE')"
     );
     let row = only(connection.call(&sql, &[]).await?)?;
     let lacking: Option<&str> = row.get(0)?;
@@ -102,7 +103,7 @@ async fn rights(
         !row.get::<bool>(1)?,
         "every role that may use the schema may enqueue".into(),
         format!(
-            "REVOKE ALL ON FUNCTION {schema}.enqueue FROM PUBLIC, and grant it to your producers"
+            "REVOKE ALL ON FUNCTION {schema}.enqueue, {schema}.event FROM PUBLIC, and grant them to your producers"
         ),
     );
     if lacking.is_some() {

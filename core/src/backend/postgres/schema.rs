@@ -8,17 +8,20 @@ use super::connection::{Connection, explain_failure};
 use crate::backend::Unfit;
 
 /// The SQL that leads to each format from the one before. It has `"jobwick"` for the schema's name.
-const MIGRATIONS: [&[&str]; 1] = [&[
-    include_str!("sql/tables.sql"),
-    include_str!("sql/common.sql"),
-    include_str!("sql/pages.sql"),
-    include_str!("sql/queue.sql"),
-    include_str!("sql/browse.sql"),
-    include_str!("sql/records.sql"),
-    include_str!("sql/inbox.sql"),
-    include_str!("sql/enqueue.sql"),
-    include_str!("sql/tidy.sql"),
-]];
+const MIGRATIONS: [&[&str]; 2] = [
+    &[
+        include_str!("sql/tables.sql"),
+        include_str!("sql/common.sql"),
+        include_str!("sql/pages.sql"),
+        include_str!("sql/queue.sql"),
+        include_str!("sql/browse.sql"),
+        include_str!("sql/records.sql"),
+        include_str!("sql/inbox.sql"),
+        include_str!("sql/enqueue.sql"),
+        include_str!("sql/tidy.sql"),
+    ],
+    &[include_str!("sql/event.sql")],
+];
 const FORMAT: usize = MIGRATIONS.len();
 
 /// Prints as its quoted name, which the config's check has found to need no escapes.

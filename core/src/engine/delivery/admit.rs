@@ -7,10 +7,12 @@ use std::time::Duration;
 use super::Processor;
 use super::process::ActiveJob;
 use crate::config::JobType;
+use crate::engine::debounce::{Debounced, Debouncer};
 use crate::engine::failed::redriven;
 use crate::engine::flow::{CANCELLED, expiry};
 use crate::engine::send::Unlisted;
-use crate::job::{Fault, Finished, Kind, Reason};
+use crate::engine::steps::ChildOutcome;
+use crate::job::{Caller, Fault, Finished, JournalId, Kind, Reason};
 use crate::limits;
 use crate::routes::read_message;
 use crate::time::{MINUTE, SECOND, jittered};
@@ -32,6 +34,10 @@ pub(super) enum Stop {
     StandDown(Unlisted),
     /// It has run already.
     Finished(Finished),
+    /// The job with this id was sent later for its debounce key.
+    Superseded(String),
+    /// Something else holds the job, or it has ended. This journal's job may be due to wake.
+    Spare(Option<JournalId>),
     Unavailable(anyhow::Error),
 }
 
@@ -75,6 +81,9 @@ impl Processor {
         if let Some(reason) = self.switchboard.current().await.cancellation(&active.envelope) {
             return Err(Stop::Cancelled(reason));
         }
+        if let Some(caller) = &active.envelope.state.caller {
+            Box::pin(self.check_caller(caller)).await?;
+        }
         self.watch_age(active).await;
         self.check_time(active, &job)?;
         self.check_history(active)?;
@@ -83,6 +92,9 @@ impl Processor {
             || active.envelope.state.firing.is_some()
         {
             Box::pin(self.check_claims(active)).await?;
+        }
+        if Debouncer::applies(&job, &active.envelope) {
+            Box::pin(self.debounce(active, &job)).await?;
         }
         if active.envelope.state.lost >= SUSPECT && !active.permit.take_suspects_turn().await {
             return Err(Stop::Wait(crate::random::up_to(10 * SECOND)));
@@ -109,6 +121,24 @@ impl Processor {
         if self.workers.any_knows(&active.envelope.job).await.unwrap_or(state.failure.is_none()) {
             active.edit().state.failure = None;
             return Err(Stop::NotOurs);
+        }
+        Ok(())
+    }
+
+    /// A child is a step of its parent, so one that has ended does not run again.
+    async fn check_caller(&self, caller: &Caller) -> Result<(), Stop> {
+        match self.sleepers.reported(caller).await? {
+            None => Ok(()),
+            Some(ChildOutcome::Succeeded(result)) => Err(Stop::Finished(Finished { result })),
+            Some(_) => Err(Stop::Spare(Some(caller.journal.clone()))),
+        }
+    }
+
+    async fn debounce(&self, active: &mut ActiveJob<'_>, job: &Arc<JobType>) -> Result<(), Stop> {
+        match self.debouncer.submit(job, &active.envelope).await? {
+            Debounced::Delayed => return Err(Stop::Spare(None)),
+            Debounced::Superseded(by) => return Err(Stop::Superseded(by)),
+            Debounced::Due => active.edit().state.debounced = true,
         }
         Ok(())
     }

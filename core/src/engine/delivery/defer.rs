@@ -44,6 +44,7 @@ impl Processor {
         active: &mut ActiveJob<'_>,
         wait: Duration,
     ) -> Result<Settlement> {
+        self.release_journal(active).await;
         if active.fifo {
             let floor = shortest_fifo_wait(active.delivery.receives);
             if self.may_hide(active, wait.max(floor)).await {

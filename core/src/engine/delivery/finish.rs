@@ -10,8 +10,8 @@ use crate::backend::{Settlement, Write};
 use crate::config::DLQ;
 use crate::engine::batch::BatchClosed;
 use crate::engine::history::{Children, kept_json};
-use crate::engine::plugin_store::Steps;
 use crate::engine::records::keys;
+use crate::engine::steps::Journals;
 use crate::job::{Fault, Finished, Kind, Outcome, Report, State};
 
 impl Processor {
@@ -32,14 +32,8 @@ impl Processor {
         let (Outcome::Ok(result), mut effects) = (report.outcome, report.effects) else {
             unreachable!("only a success comes here")
         };
-        let has_steps =
-            active.setup.config.jobs.get(&active.envelope.job).is_some_and(|job| job.once);
-        let mut held = Vec::new();
-        if has_steps {
-            match Box::pin(Steps(&self.records).add_held(&active.envelope, &mut effects)).await {
-                Ok(removals) => held = removals,
-                Err(error) => return Box::pin(self.wait_out(active, &error)).await,
-            }
+        if let Some(journal) = &active.journal {
+            journal.complete(&mut effects);
         }
         if report.traceparent.is_some() {
             effects
@@ -53,7 +47,8 @@ impl Processor {
         let is_plain = job.chain.is_empty()
             && job.state.member.is_none()
             && job.unique.is_none()
-            && job.state.firing.is_none();
+            && job.state.firing.is_none()
+            && job.state.caller.is_none();
         let mut children = Children::default();
         if !(quiet && is_plain) {
             match Box::pin(self.endings.follow_through(job, &result, effects)).await {
@@ -65,10 +60,14 @@ impl Processor {
                 }
             }
         }
-        if !held.is_empty() || job.state.attempts > 0 || job.state.run > 0 {
+        if active.journal.is_some() || active.envelope.state.resumed > 0 {
+            Box::pin(self.end_journal(active)).await;
+        }
+        let job = &active.envelope;
+        if job.state.attempts > 0 || job.state.run > 0 {
             // A write that seemed to fail may have listed it.
-            held.extend((job.state.attempts > 0).then(|| Write::delete(keys::retrying(job))));
-            Box::pin(self.endings.discard_records(job, held)).await;
+            let listing = (job.state.attempts > 0).then(|| Write::delete(keys::retrying(job)));
+            Box::pin(self.endings.discard_records(job, listing.into_iter().collect())).await;
         }
         if let Some((mut record, kept)) = record {
             record.result = Some(kept_json(&result, usize::MAX, &config.secrets).0);
@@ -78,8 +77,19 @@ impl Processor {
         Ok(Settlement::Delete)
     }
 
-    /// For a job that has succeeded, and whose follow-ups or counts could not be made.
-    async fn end_later(
+    /// The job has succeeded whether or not this works.
+    async fn end_journal(&self, active: &mut ActiveJob<'_>) {
+        let ended = match active.journal.take() {
+            Some(journal) => journal.end().await,
+            None => Journals(&self.records).end(&active.envelope).await,
+        };
+        if let Err(error) = ended {
+            tracing::warn!(id = active.envelope.id, "cannot close the job's journal: {error:#}");
+        }
+    }
+
+    /// For a job whose follow-ups or counts could not be made.
+    pub(super) async fn end_later(
         &self,
         active: &mut ActiveJob<'_>,
         finished: Option<Finished>,

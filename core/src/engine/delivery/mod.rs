@@ -1,6 +1,6 @@
 //! One job's life. In reading order: `process`, `admit` with `limits` and `breakers`, then
 //! `wait_in_line` and `defer` for a job that must wait, and `retry` and `finish` for one that has run.
-//! `watch` looks after attempts while they run.
+//! `suspend` is for one that has come to a wait, and `watch` looks after attempts while they run.
 
 mod admit;
 mod breakers;
@@ -11,6 +11,7 @@ mod limits;
 mod process;
 mod retry;
 mod slot_planner;
+mod suspend;
 mod wait_in_line;
 mod watch;
 
@@ -20,12 +21,15 @@ pub use capacity::{Capacity, Permit, Throughput};
 
 use crate::engine::alerts::Alerts;
 use crate::engine::cron::Cron;
+use crate::engine::debounce::Debouncer;
 use crate::engine::endings::Endings;
 use crate::engine::flow::{Breakers, Gates, Joins, Slots, Switchboard};
-use crate::engine::history::{AgeWatch, History, Journal, Stats};
+use crate::engine::history::{AgeWatch, History, Reporter, Stats};
+use crate::engine::jobs::Jobs;
 use crate::engine::ports::{LiveSetup, Shared};
 use crate::engine::records::Records;
 use crate::engine::send::{Outbox, Scheduled, UniqueKeys};
+use crate::engine::steps::Sleepers;
 use crate::engine::workers::{Running, Workers};
 
 /// Takes each delivery from its queue to its settlement.
@@ -47,7 +51,10 @@ pub struct Processor {
     pub(super) history: Arc<History>,
     pub(super) cron: Arc<Cron>,
     pub(super) endings: Arc<Endings>,
+    pub(super) debouncer: Debouncer,
+    pub(super) sleepers: Arc<Sleepers>,
+    pub(super) jobs: Arc<Jobs>,
     pub(super) ages: Arc<AgeWatch>,
     pub(super) stats: Arc<Stats>,
-    pub(super) journal: Arc<Journal>,
+    pub(super) reporter: Arc<Reporter>,
 }

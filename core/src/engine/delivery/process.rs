@@ -1,7 +1,7 @@
 //! The life of one delivery. The worker and the Lambda both come here.
 //!
-//! A message is deleted only once something else holds the job: a line, a copy, a timer, the DLQ,
-//! or the record of its end.
+//! A message is deleted only once something else holds the job: a line, a copy, a timer, its
+//! suspension, the DLQ, or the record of its end.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,10 +16,12 @@ use super::capacity::Permit;
 use crate::backend::{Delivery, Settlement};
 use crate::config::JobType;
 use crate::engine::batch::Ending;
+use crate::engine::debounce::reason_for_superseded;
 use crate::engine::flow::{CANCELLED, Slot, TurnUse};
 use crate::engine::history::AttemptRecord;
 use crate::engine::ports::{Control, Invocation, Setup};
 use crate::engine::send::Unlisted;
+use crate::engine::steps::{Session, Taken};
 use crate::job::{Envelope, Fault, Finished, Kind, Outcome, Progress, Report, Turn};
 use crate::time::{MINUTE, Period, SECOND, Time, doubled, jittered};
 
@@ -40,6 +42,8 @@ pub(super) struct ActiveJob<'a> {
     pub was_hidden: bool,
     /// What the attempt last said, once it has ended.
     pub progress: Option<Progress>,
+    /// The job's journal, from the end of an attempt that has taken it until it is given back.
+    pub journal: Option<Box<Taken>>,
     /// The deliveries that were lost before the attempt.
     lost: Option<u32>,
 }
@@ -92,9 +96,11 @@ impl Processor {
                 spent_turns: Vec::new(),
                 was_hidden,
                 progress: None,
+                journal: None,
                 lost: None,
             };
             let settled = self.handle(&mut active).await;
+            self.release_journal(&mut active).await;
             if !active.spent_turns.is_empty() {
                 Box::pin(self.give_back_turns(&mut active)).await;
             }
@@ -114,31 +120,38 @@ impl Processor {
 
     // The rare paths are boxed, so that each of many waiting jobs stays small.
     async fn handle(&self, active: &mut ActiveJob<'_>) -> Result<Settlement> {
+        if active.envelope.is_signal() {
+            return Box::pin(self.pass_on_signal(active)).await;
+        }
         let job = match self.admit(active).await {
             Ok(job) => job,
             Err(stop) => return Box::pin(self.turn_away(active, stop)).await,
         };
         let began = self.records.now();
         let timeout = active.permit.time_for(&job);
-        let mut report = self.attempt(active, &job, began, timeout).await;
+        let attempted = self.attempt(active, &job, began, timeout).await;
         self.release_slots(active).await;
+        let mut report = match attempted {
+            Ok(report) => report,
+            Err(stop) => return Box::pin(self.turn_away(active, stop)).await,
+        };
         if report.outcome.error().is_some_and(|error| error.kind == Kind::Cancelled) {
             return Box::pin(self.end_stopped(active, report)).await;
         }
         let cut_off = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
         self.stats.attempt(&job, &report, began);
-        self.journal.note_attempt(&active.envelope, &mut report, began, self.records.now());
+        self.reporter.note_attempt(&active.envelope, &mut report, began, self.records.now());
         active.spend_turns_on(&report);
 
         let retry_line = match self.weigh_contacts(active, &job, &report, began).await {
             Verdict::Pays(line) => line,
             Verdict::Excused(stop) => {
-                self.journal.note_free_attempt(&active.envelope, &report, "a dependency is down");
+                self.reporter.note_free_attempt(&active.envelope, &report, "a dependency is down");
                 return Box::pin(self.turn_away(active, stop)).await;
             }
         };
         if cut_off && active.permit.waited {
-            self.journal.note_free_attempt(
+            self.reporter.note_free_attempt(
                 &active.envelope,
                 &report,
                 "the invocation ran out of time",
@@ -149,20 +162,28 @@ impl Processor {
         match report.outcome {
             Outcome::Ok(_) => self.succeed(active, report).await,
             Outcome::Snooze(wait) => Box::pin(self.snooze(active, wait)).await,
+            Outcome::Suspend(_) => Box::pin(self.suspend(active, report)).await,
             Outcome::Retry { .. } | Outcome::Permanent(_) => {
                 Box::pin(self.fail(active, &job, report, retry_line)).await
             }
         }
     }
 
+    /// On `Err` the attempt was not made, or does not count.
     async fn attempt(
         &self,
         active: &mut ActiveJob<'_>,
         job: &Arc<JobType>,
         began: Time,
         timeout: Duration,
-    ) -> Report {
+    ) -> Result<Report, Stop> {
         let started = Instant::now();
+        let envelope = active.envelope.clone();
+        let steps = Arc::new(Session::new(self.records.clone(), envelope, timeout, active.fifo));
+        // A stale message of a job that has slept must run none of its code.
+        if active.envelope.state.resumed > 0 {
+            Box::pin(self.resume(active, &steps)).await?;
+        }
         let control = Arc::<Control>::default();
         let registration = self.running.register(active.envelope.clone(), control.clone(), began);
         let invocation = Invocation {
@@ -170,7 +191,8 @@ impl Processor {
             envelope: active.envelope.clone(),
             timeout,
             shared: self.shared.clone(),
-            time_calls: self.journal.calls_are_wanted(),
+            steps: steps.clone(),
+            time_calls: self.reporter.calls_are_wanted(),
             control: control.clone(),
         };
         let report = active.setup.sandbox.run(invocation).await;
@@ -178,6 +200,7 @@ impl Processor {
         active.progress = *control.progress.lock();
         active.lost = Some(active.envelope.state.lost).filter(|lost| *lost > 0);
         active.permit.note_attempt(job, started.elapsed());
+        self.close_session(active, steps.close().await, &report)?;
         let state = &active.envelope.state;
         if state.lost > 0 || state.first || state.queued.is_some() {
             let state = &mut active.edit().state;
@@ -186,7 +209,7 @@ impl Processor {
             state.first = false;
             state.queued = None;
         }
-        report
+        Ok(report)
     }
 
     async fn release_slots(&self, active: &mut ActiveJob<'_>) {
@@ -206,14 +229,25 @@ impl Processor {
         tracing::info!(job, id, "stopped: {CANCELLED}");
         let attempt = active.record_attempt(&mut report, self.records.now());
         let reason = "it was cancelled while it ran";
-        let ended = self.endings.cancel(&active.envelope, reason, Some(attempt)).await;
+        let ended = self.cancel(active, reason, Some(attempt)).await;
         if ended.is_err() {
             active.edit().state.cancelled = true;
         }
         self.delete_if_ended(active, ended).await
     }
 
-    async fn delete_if_ended(
+    async fn cancel(
+        &self,
+        active: &mut ActiveJob<'_>,
+        reason: &str,
+        stopped: Option<AttemptRecord>,
+    ) -> Result<()> {
+        self.release_journal(active).await;
+        self.endings.cancel(&active.envelope, reason, stopped).await?;
+        self.jobs.cancel_children(&[&active.envelope]).await
+    }
+
+    pub(super) async fn delete_if_ended(
         &self,
         active: &mut ActiveJob<'_>,
         ended: Result<()>,
@@ -224,7 +258,11 @@ impl Processor {
         }
     }
 
-    async fn turn_away(&self, active: &mut ActiveJob<'_>, mut stop: Stop) -> Result<Settlement> {
+    pub(super) async fn turn_away(
+        &self,
+        active: &mut ActiveJob<'_>,
+        mut stop: Stop,
+    ) -> Result<Settlement> {
         self.release_slots(active).await;
         if matches!(stop, Stop::Dead(_) | Stop::Cancelled(_)) {
             match self.unlist(active).await {
@@ -236,7 +274,12 @@ impl Processor {
         }
         if matches!(
             stop,
-            Stop::Dead(_) | Stop::Finished(_) | Stop::Cancelled(_) | Stop::StandDown(_)
+            Stop::Dead(_)
+                | Stop::Finished(_)
+                | Stop::Cancelled(_)
+                | Stop::StandDown(_)
+                | Stop::Superseded(_)
+                | Stop::Spare(_)
         ) {
             active.spend_turns(|_| Some(TurnUse::Unused));
         }
@@ -253,8 +296,18 @@ impl Processor {
             Stop::Cancelled(why) => {
                 let Envelope { id, job, .. } = &*active.envelope;
                 tracing::info!(job, id, "not run: {why}");
-                let ended = self.endings.cancel(&active.envelope, why, None).await;
+                let ended = self.cancel(active, why, None).await;
                 self.delete_if_ended(active, ended).await
+            }
+            Stop::Superseded(by) => {
+                let ended = self.cancel(active, &reason_for_superseded(&by), None).await;
+                self.delete_if_ended(active, ended).await
+            }
+            Stop::Spare(None) => Ok(Settlement::Delete),
+            // Whoever made this message spare may have died before it looked at the wait.
+            Stop::Spare(Some(journal)) => {
+                let settled = Box::pin(self.sleepers.settle(&journal)).await;
+                self.delete_if_ended(active, settled.map(drop)).await
             }
             // Whoever marked the listing may have died before the job's end was made.
             Stop::StandDown(Unlisted::Cancelled) => {

@@ -29,6 +29,7 @@ impl Processor {
         let mut explained = 0;
         if let Some(progress) = &progress {
             envelope.state.attempts = envelope.state.attempts.max(progress.attempts);
+            envelope.state.renewed = envelope.state.renewed.max(progress.renewed);
             envelope.not_before = envelope.not_before.max(progress.not_before);
             envelope.state.retry_listed = true;
             envelope.state.met_outage |= progress.met_outage;
@@ -41,7 +42,8 @@ impl Processor {
             envelope.state.lost =
                 envelope.state.lost.saturating_add(delivery.receives.saturating_sub(explained + 1));
         }
-        let spent = progress.filter(|progress| progress.dead || progress.attempts >= job.attempts);
+        let spent =
+            progress.filter(|progress| progress.dead || envelope.spent_attempts() >= job.attempts);
         spent
             .and_then(|progress| progress.value.error)
             .map_or(Ok(()), |error| Err(Stop::Dead(error)))
@@ -64,6 +66,7 @@ impl Processor {
             error,
             dead,
             met_outage: active.envelope.state.met_outage,
+            renewed: active.envelope.state.renewed,
         };
         put(keys::progress(&active.envelope), &progress)
             .until(not_before.unwrap_or_default().max(self.records.now()) + IN_TRANSIT)
@@ -78,12 +81,15 @@ impl Processor {
         mut report: Report,
         line: Option<Reason>,
     ) -> Result<Settlement> {
+        self.release_journal(active).await;
         let record = active.record_attempt(&mut report, self.records.now());
         let attempt = active.envelope.state.attempts.saturating_add(1);
+        let spent = active.envelope.spent_attempts().saturating_add(1);
+        let may_retry = spent < job.attempts && attempt < limits::ATTEMPTS;
         let (error, wait) = match report.outcome.clone() {
-            Outcome::Retry { error, after } if attempt < job.attempts => (
+            Outcome::Retry { error, after } if may_retry => (
                 error,
-                Some(jittered(after.unwrap_or(job.backoff_after(attempt))).min(limits::DELAY)),
+                Some(jittered(after.unwrap_or(job.backoff_after(spent))).min(limits::DELAY)),
             ),
             outcome => (outcome.error().expect("only a failure comes here").clone(), None),
         };

@@ -82,6 +82,7 @@ impl Processor {
         active: &mut ActiveJob<'_>,
         reason: Reason,
     ) -> Result<Settlement> {
+        self.release_journal(active).await;
         let job_type = active.setup.config.jobs.get(&active.envelope.job);
         active.spend_turns(|turn| {
             let is_kept = job_type.is_some_and(|job_type| keeps(turn, &reason, job_type));

@@ -17,6 +17,7 @@ use crate::engine::history::{RetryState, read_attempts};
 use crate::engine::ports::{Alert, LiveSetup};
 use crate::engine::records::{Contention, Records, keys, pack, put};
 use crate::engine::send::{Outbox, Scheduled, Unlisted, weight};
+use crate::engine::steps::Journals;
 use crate::job::{Envelope, Fault, Kind};
 use crate::limits;
 use crate::limits::MIB;
@@ -39,6 +40,12 @@ pub fn subject(config: &Config, job: &Envelope) -> String {
         _ if config.jobs.contains_key(&job.job) => job.job.clone(),
         _ => format!("({})", Kind::UnknownJob),
     }
+}
+
+/// Whether it has ended with no attempt, which would have seen that it is stale.
+fn may_be_spare(job: &Envelope) -> bool {
+    let kind = job.state.failure.as_ref().map(|failure| failure.error.kind);
+    kind.is_none_or(|kind| matches!(kind, Kind::Expired | Kind::Redriven | Kind::Outage))
 }
 
 pub struct DeadLetters {
@@ -102,7 +109,14 @@ impl DeadLetters {
     /// Finds a dead letter's error, and does all that must come before it is stored.
     async fn examine(&self, config: &Config, delivery: &Delivery) -> Result<Option<Envelope>> {
         let mut job = self.outbox.open(config, delivery).await?;
+        if job.is_signal() {
+            return Box::pin(self.endings.sleepers.receive(&job)).await.map(|()| None);
+        }
         let was_redriven = job.state.failure.is_none();
+        // The job itself has been suspended, and only a spare message of it has ended here.
+        if may_be_spare(&job) && Box::pin(Journals(&self.records).is_stale(&job)).await? {
+            return Box::pin(self.endings.sleepers.settle(&job.journal())).await.map(|_| None);
+        }
         if was_redriven {
             // The queue moved it, so only the store can know why.
             let progress =

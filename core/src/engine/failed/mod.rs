@@ -18,10 +18,10 @@ pub use search::{Failures, Filter};
 use crate::backend::{Counts, Range};
 use crate::engine::batch::Batches;
 use crate::engine::history::{AttemptRecord, History};
-use crate::engine::plugin_store::Steps;
 use crate::engine::ports::LiveSetup;
 use crate::engine::records::{Kept, Records, keys};
 use crate::engine::send::Producer;
+use crate::engine::steps::{Journals, Sleepers};
 use crate::job::{Envelope, Facts, Failure, Json, State, json, parse_json};
 use crate::limits;
 
@@ -72,6 +72,7 @@ pub struct FailedJobs {
     producer: Producer,
     batches: Batches,
     history: Arc<History>,
+    sleepers: Arc<Sleepers>,
 }
 
 impl FailedJobs {
@@ -81,8 +82,9 @@ impl FailedJobs {
         producer: Producer,
         batches: Batches,
         history: Arc<History>,
+        sleepers: Arc<Sleepers>,
     ) -> Self {
-        Self { setup, records, producer, batches, history }
+        Self { setup, records, producer, batches, history, sleepers }
     }
 
     /// The job's latest failure.
@@ -124,7 +126,7 @@ impl FailedJobs {
 
     /// The keys of the `once` steps that a retry would skip.
     pub async fn steps_done(&self, failed: &Failed) -> Result<Vec<String>> {
-        Steps(&self.records).done(&failed.job).await
+        Journals(&self.records).done(&failed.job).await
     }
 
     /// The payload before the first edit.

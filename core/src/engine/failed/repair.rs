@@ -9,10 +9,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{Failed, FailedJobs};
 use crate::backend::{Commit, Condition, Counts, Key, Write};
 use crate::engine::history::{JobRecord, attempt_keys, kept_json};
-use crate::engine::plugin_store::Steps;
 use crate::engine::records::{Kept, keys, pack, put, unchanged};
 use crate::engine::send::{Timer, UnsentJobs, weight};
-use crate::job::{Envelope, RunnerState, State, parse_json};
+use crate::engine::steps::{ChildOutcome, Journals};
+use crate::job::{Caller, Envelope, RunnerState, State, new_id, parse_json};
 use crate::limits::{self, MIB};
 
 /// With their belongings, a count and a timer, they fill one commit.
@@ -41,7 +41,7 @@ pub struct Edit<'a> {
     pub payload: &'a str,
     /// Another job type. Steps are a handler's own, so a new type starts with none.
     pub job: Option<&'a str>,
-    /// The `once` steps that are done will run again.
+    /// The steps that are done will run again.
     pub drop_steps: bool,
 }
 
@@ -64,6 +64,12 @@ impl FailedJobs {
             .map_err(|error| invalid(format_args!("the payload is not JSON: {error}")))?;
         job.job = edit.job.unwrap_or(&failed.job.job).into();
         job.state.steps_of = edit.keeps_steps(failed).then(|| failed.job.step_owner());
+        if edit.keeps_steps(failed) {
+            job.state.journal = Some(failed.job.journal().name);
+        } else {
+            job.state.journal = Some(new_id());
+            job.state.resumed = 0;
+        }
         if job.job.is_empty() {
             return Err(invalid(
                 "this message names no job type; give one (on the command line, with --job)",
@@ -92,7 +98,7 @@ impl FailedJobs {
             return Err(Unrepaired::Changed.into());
         }
         if !edit.keeps_steps(failed) {
-            Steps(&self.records).remove(&failed.job).await?;
+            Journals(&self.records).remove(&failed.job).await?;
         }
         Ok(self.records.get(&key).await?.ok_or(Unrepaired::Changed)?)
     }
@@ -100,6 +106,7 @@ impl FailedJobs {
     /// The job as it would be sent again, or why it cannot be.
     pub fn revived(&self, failed: &Failed) -> Result<Envelope, Unrepaired> {
         let (config, now, mut job) = (self.setup.config(), self.records.now(), failed.job.clone());
+        job.state.caller = next_round(&failed.job);
         if let Some(body) = failed.failure().body.as_ref().filter(|_| job.job.is_empty()) {
             let read = crate::routes::read_message(&config, body, &job.id, now);
             let read = read.map_err(|why| {
@@ -110,7 +117,9 @@ impl FailedJobs {
             })?;
             job = Envelope { state: RunnerState { run: job.state.run, ..read.state }, ..read };
         }
-        config.job(&job.job).map_err(|unknown| invalid(unknown.message))?;
+        if !job.is_signal() {
+            config.job(&job.job).map_err(|unknown| invalid(unknown.message))?;
+        }
         let state = RunnerState {
             run: job.state.run.saturating_add(1),
             alert: job.state.alert,
@@ -120,6 +129,10 @@ impl FailedJobs {
             member: job.state.member,
             after_batch: job.state.after_batch,
             steps_of: job.state.steps_of,
+            journal: job.state.journal,
+            resumed: job.state.resumed,
+            caller: job.state.caller,
+            signal: job.state.signal,
             parent: job.state.parent,
             sending: job.state.sending,
             ..RunnerState::default()
@@ -129,7 +142,31 @@ impl FailedJobs {
 
     /// Sends each job again. Its failure leaves the store in one commit with a timer for it, so
     /// of two retries only one sends it, and an interruption loses nothing.
+    ///
+    /// A job that failed of a call waits for that call again, so its failed children go with it.
     pub async fn retry(&self, failures: &[Kept<Failed>]) -> Result<Vec<Result<(), Unrepaired>>> {
+        let mut children = self.failed_children(failures).await?;
+        let results = self.retry_alone(failures).await?;
+        while !children.is_empty() {
+            let grandchildren = self.failed_children(&children).await?;
+            self.retry_alone(&children).await?;
+            children = grandchildren;
+        }
+        Ok(results)
+    }
+
+    async fn failed_children(&self, parents: &[Kept<Failed>]) -> Result<Vec<Kept<Failed>>> {
+        let mut children = Vec::new();
+        for parent in parents.iter().filter(|parent| self.revived(parent).is_ok()) {
+            let ids = Journals(&self.records).failed_children(&parent.job).await?;
+            let searches: Vec<_> = ids.iter().map(|id| self.find(id)).collect();
+            let found: Vec<_> = stream::iter(searches).buffered(32).try_collect().await?;
+            children.extend(found.into_iter().flatten());
+        }
+        Ok(children)
+    }
+
+    async fn retry_alone(&self, failures: &[Kept<Failed>]) -> Result<Vec<Result<(), Unrepaired>>> {
         let (mut results, mut removals) = (Vec::new(), Vec::new());
         let mut created = HashMap::new();
         for failed in failures {
@@ -159,11 +196,19 @@ impl FailedJobs {
 
     /// Returns how many were still there.
     pub async fn forget(&self, failures: &[Kept<Failed>]) -> Result<usize> {
+        // First, so that a parent which is retried later never waits for a child that is gone.
+        for failed in failures.iter().filter(|failed| failed.job.state.caller.is_some()) {
+            let mut child = failed.job.clone();
+            child.state.caller = next_round(&failed.job);
+            let outcome = ChildOutcome::Dropped(failed.failure().error.clone());
+            self.sleepers.report(&child, outcome).await?;
+        }
         let removed = self.remove(failures.iter().map(|failed| (failed, None)).collect()).await?;
         let config = self.setup.config();
         for failed in failures.iter().filter(|failed| removed.contains(&failed.sort)) {
-            if config.jobs.get(&failed.job.job).is_none_or(|job| job.once) {
-                Steps(&self.records).remove(&failed.job).await?;
+            let has_once = config.jobs.get(&failed.job.job).is_none_or(|job| job.once);
+            if has_once || failed.job.state.resumed > 0 {
+                Journals(&self.records).remove(&failed.job).await?;
             }
         }
         Ok(removed.len())
@@ -245,6 +290,12 @@ impl FailedJobs {
         let age = kept.saturating_mul(periods as u32);
         Ok(Some((record, kept.saturating_add(age))))
     }
+}
+
+/// A child reports its end once more after each retry by hand.
+fn next_round(child: &Envelope) -> Option<Box<Caller>> {
+    let caller = child.state.caller.as_deref()?;
+    Some(Caller { round: caller.round.saturating_add(1), ..caller.clone() }.into())
 }
 
 /// The failures come first, so that a refused write has its failure's place.

@@ -46,7 +46,7 @@ impl CancelOrder {
     pub fn takes(&self, job: &Envelope, is_running: bool) -> bool {
         let state = match () {
             () if is_running || self.spared.contains(&job.id) => State::Running,
-            () if job.state.attempts > 0 => State::Retrying,
+            () if job.spent_attempts() > 0 => State::Retrying,
             () if job.due_since() > self.before => State::Scheduled,
             () => State::Waiting,
         };

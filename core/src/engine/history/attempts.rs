@@ -24,6 +24,8 @@ pub struct RetryState {
     pub dead: bool,
     #[serde(default)]
     pub met_outage: bool,
+    #[serde(default)]
+    pub renewed: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]

@@ -3,11 +3,11 @@
 mod ages;
 mod attempts;
 mod ended;
-mod journal;
+mod reporter;
 mod stats;
 
 pub use ages::AgeWatch;
 pub use attempts::{AttemptRecord, RetryState, attempt_keys, read_attempts};
 pub use ended::{Children, History, JobRecord, Scan, Window, kept_json, next_types, rank};
-pub use journal::{Journal, Observer};
+pub use reporter::{Observer, Reporter};
 pub use stats::{Figures, Grain, Spread, Stats};

@@ -45,7 +45,8 @@ impl Jobs {
             let newest = traces.last().map(Found::state);
             let live = live_runs(traces);
             let accepted = live.iter().map(|found| found.run().0).max();
-            let is_listed = live.iter().all(|found| matches!(found, Found::Listed(_)));
+            let is_listed =
+                live.iter().all(|found| matches!(found, Found::Listed(_) | Found::Sleeping(_)));
             let steered = self.cancel_found(live, CANCELLED).await?;
             let result = match newest {
                 _ if steered.contains(&Steered::Pending) => Steered::Pending,
@@ -54,7 +55,7 @@ impl Jobs {
                 Some(state) if state.has_ended() => Steered::TooLate(state),
                 _ => Steered::TooLate(State::Succeeded),
             };
-            // SQS may hold a second copy of any message, and only a listing would stop that.
+            // SQS may hold a second copy of any message, and only a listing or a journal would stop that.
             let may_have_twin = result == Steered::Done && !is_listed && !self.sees_queues();
             if result == Steered::Pending || may_have_twin {
                 ordered.push(ids[place].clone());
@@ -172,7 +173,7 @@ impl Jobs {
                 self.cancel_listed(members, BATCH_CANCELLED).await?;
             }
         }
-        Ok(())
+        self.cancel_sleeping_members(name).await
     }
 
     /// Cancels a job only if it waits for a time. False if none with this id does or did.
@@ -191,11 +192,13 @@ impl Jobs {
         reason: &str,
     ) -> Result<Vec<Steered>> {
         let (mut listed, mut in_lines, mut queued) = (Vec::new(), Vec::new(), Vec::new());
+        let mut sleepers = Vec::new();
         let mut results = Vec::new();
         let now = self.records.now();
         for found in found.into_iter().filter(|found| !found.state().has_ended()) {
             match found {
                 Found::Listed(listing) => listed.push(*listing),
+                Found::Sleeping(sleeper) => sleepers.push(*sleeper),
                 Found::InLine(in_line) => in_lines.push(*in_line),
                 Found::Queued(_, job) if job.state.finished.is_some() => {}
                 Found::Queued(message, job) if !is_held(&message, now) => {
@@ -204,22 +207,25 @@ impl Jobs {
                 _ => results.push(Steered::Pending),
             }
         }
+        results.extend(Box::pin(self.cancel_sleepers(sleepers, reason)).await?);
         results.extend(self.cancel_queued(queued, reason).await?);
         results.extend(self.cancel_in_lines(in_lines, reason).await?);
         results.extend(self.cancel_listed(listed, reason).await?);
         Ok(results)
     }
 
-    async fn end_all(&self, jobs: Vec<&Envelope>, reason: &str) -> Result<()> {
+    pub(super) async fn end_all(&self, jobs: Vec<&Envelope>, reason: &str) -> Result<()> {
         let endings: Vec<_> =
-            jobs.into_iter().map(|job| self.endings.cancel(job, reason, None)).collect();
+            jobs.iter().map(|job| self.endings.cancel(job, reason, None)).collect();
         // Members of a batch that end together share their writes.
-        let ended = stream::iter(endings).buffer_unordered(4 * AT_ONCE).try_collect().await;
+        let ended: Result<()> =
+            stream::iter(endings).buffer_unordered(4 * AT_ONCE).try_collect().await;
         self.history.flush().await;
         if self.history.is_untidy() {
             self.history.tidy().await?;
         }
-        ended
+        ended?;
+        self.cancel_children(&jobs).await
     }
 
     async fn cancel_listed(
@@ -374,7 +380,7 @@ impl Jobs {
 }
 
 /// The rest have moved on, and are left to a worker.
-fn first_done(done: usize, count: usize) -> Vec<Steered> {
+pub(super) fn first_done(done: usize, count: usize) -> Vec<Steered> {
     (0..count).map(|place| if place < done { Steered::Done } else { Steered::Pending }).collect()
 }
 

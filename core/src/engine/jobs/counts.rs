@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Jobs;
 use super::found::state_on_list;
 use super::view::JobView;
+use crate::backend::Range;
 use crate::engine::flow::waiting;
 use crate::engine::records::{Kept, Mark, Pager, Stretch, StretchOf, keys};
 use crate::engine::send::Listing;
@@ -22,7 +23,8 @@ pub struct StateCounts {
     pub waiting: u64,
     pub running: u64,
     pub retrying: u64,
-    /// False if there are more scheduled or retrying jobs than were counted.
+    pub sleeping: u64,
+    /// False if there are more scheduled, retrying or sleeping jobs than were counted.
     pub exact: bool,
 }
 
@@ -37,6 +39,11 @@ impl Jobs {
         )?;
         let mut counts = StateCounts { exact: true, ..StateCounts::default() };
         counts.running = running.iter().map(|worker| worker.count as u64).sum();
+        let sleepers = keys::sleeping_partitions().map(|partition| self.count_sleepers(partition));
+        for (count, is_exact) in try_join_all(sleepers.collect::<Vec<_>>()).await? {
+            counts.sleeping += count;
+            counts.exact &= is_exact;
+        }
         let mut due = 0;
         for (list, list_due) in lists {
             counts.scheduled += list.scheduled;
@@ -57,12 +64,27 @@ impl Jobs {
         Ok(counts)
     }
 
+    /// An open dashboard counts at each refresh, and DynamoDB charges for what is read.
+    fn most_counted(&self) -> u64 {
+        if self.sees_queues() { 20_000 } else { 1000 }
+    }
+
+    /// Also says whether those are all.
+    async fn count_sleepers(&self, partition: String) -> Result<(u64, bool)> {
+        let (mut range, mut count) = (Range::default(), 0);
+        while count < self.most_counted() {
+            let page = self.records.raw_page(&partition, &range).await?;
+            let Some(last) = page.last() else { return Ok((count, true)) };
+            range.after = Some(last.sort.clone());
+            count += page.len() as u64;
+        }
+        Ok((count, false))
+    }
+
     /// Also returns how many of them are due.
     async fn count_listed(&self, mut list: Pager<Listing>) -> Result<(StateCounts, u64)> {
-        // An open dashboard counts at each refresh, and DynamoDB charges for what is read.
-        let most = if self.sees_queues() { 20_000 } else { 1000 };
         let (mut counts, mut due) = (StateCounts::default(), 0);
-        for _ in 0..most {
+        for _ in 0..self.most_counted() {
             let Some(listing) = list.next().await? else {
                 counts.exact = true;
                 break;

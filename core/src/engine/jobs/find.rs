@@ -10,8 +10,9 @@ use super::found::Found;
 use super::view::{JobDetail, Scene};
 use super::{AT_ONCE, Jobs};
 use crate::backend::{Peeked, Range};
-use crate::engine::history::{Children, Window, read_attempts};
-use crate::job::{Envelope, Sieve, State};
+use crate::engine::history::{Window, read_attempts};
+use crate::engine::steps::{Journals, Timeline};
+use crate::job::{Envelope, JournalId, Sieve, State};
 use crate::limits;
 use crate::time::{SECOND, Time};
 
@@ -70,7 +71,14 @@ impl Jobs {
             let is_delayed = job.not_before.is_some_and(|due| due > scene.now);
             Found::Unsorted(job.into(), is_delayed)
         };
-        Ok(self.inboxes.unsorted().await?.into_iter().map(found).collect())
+        Ok(self
+            .inboxes
+            .unsorted()
+            .await?
+            .into_iter()
+            .filter(|job| !job.is_signal())
+            .map(found)
+            .collect())
     }
 
     pub(super) async fn trace(&self, scene: &Scene, ids: &[String]) -> Result<Traces> {
@@ -118,9 +126,10 @@ impl Jobs {
     }
 
     async fn in_store(&self, id: &str) -> Result<Vec<Found>> {
-        let listed = self.scheduled.find(id).await?;
+        let (listed, sleepers) = tokio::try_join!(self.scheduled.find(id), self.sleepers.find(id))?;
         let mut found: Vec<_> =
             listed.into_iter().map(|listing| Found::Listed(listing.into())).collect();
+        found.extend(sleepers.into_iter().map(|sleeper| Found::Sleeping(sleeper.into())));
         found.extend(self.ended(id, Window::default()).await?);
         Ok(found)
     }
@@ -156,11 +165,11 @@ impl Jobs {
         let current = traces.remove(place);
         let namesakes = namesakes(&traces, &current).map(|found| scene.view(found)).collect();
         let mut job = scene.view(&current);
-        let mut children = Children::default();
+        let mut timeline = self.timeline(&scene, &current).await?;
         let history = match &current {
             Found::Ended(record) if record.state == State::Failed => Vec::new(),
             Found::Ended(record) => {
-                children.clone_from(&record.children);
+                timeline.children.add(record.children.count, record.children.ids.iter().cloned());
                 record.attempts.clone()
             }
             Found::Failed(failed) => self.failed.history(failed).await?,
@@ -194,10 +203,23 @@ impl Jobs {
         Ok(Some(JobDetail {
             job,
             history,
-            children,
+            steps: timeline.steps,
+            step_count: timeline.count,
+            children: timeline.children,
             earlier_runs: earlier_runs.collect(),
             namesakes,
         }))
+    }
+
+    async fn timeline(&self, scene: &Scene, found: &Found) -> Result<Timeline> {
+        let journal = match found {
+            Found::Ended(record) => {
+                record.journal.clone().map(|name| JournalId { job: record.id.clone(), name })
+            }
+            _ => found.envelope().map(Envelope::journal),
+        };
+        let Some(journal) = journal else { return Ok(Timeline::default()) };
+        Box::pin(Journals(&self.records).timeline(journal, &scene.config.secrets)).await
     }
 
     /// Says whether the job has ended in time.

@@ -7,6 +7,7 @@ use crate::engine::flow::InLine;
 use crate::engine::history::JobRecord;
 use crate::engine::records::Kept;
 use crate::engine::send::Listing;
+use crate::engine::steps::Sleeper;
 use crate::engine::workers::RunningJob;
 use crate::job::{Envelope, Facts, Reason, State};
 use crate::time::Time;
@@ -19,6 +20,7 @@ pub(super) enum Found {
     InLine(Box<InLine>),
     InTimer(Box<Envelope>),
     Listed(Box<Kept<Listing>>),
+    Sleeping(Box<Kept<Sleeper>>),
     /// With its worker's id.
     Running(String, Box<RunningJob>),
     Failed(Box<Kept<Failed>>),
@@ -32,7 +34,7 @@ pub(super) fn state_in_line(reason: &Reason) -> State {
 
 pub(super) fn state_on_list(listing: &Listing) -> State {
     let has_failed = listing.retry.as_ref().is_some_and(|retry| retry.error.is_some());
-    let has_failed = has_failed || listing.retry.is_none() && listing.job.state.attempts > 0;
+    let has_failed = has_failed || listing.retry.is_none() && listing.job.spent_attempts() > 0;
     match () {
         () if listing.cancelled => State::Cancelled,
         () if has_failed => State::Retrying,
@@ -52,6 +54,7 @@ impl Found {
             Self::Queued(_, job) | Self::InTimer(job) | Self::Unsorted(job, _) => job,
             Self::InLine(in_line) => &in_line.job,
             Self::Listed(listing) => &listing.job,
+            Self::Sleeping(sleeper) => &sleeper.job,
             Self::Running(_, running) => &running.job,
             Self::Failed(failed) => &failed.job,
             Self::Ended(_) => return None,
@@ -71,6 +74,7 @@ impl Found {
             }
             Self::InLine(in_line) => state_in_line(&in_line.line.reason),
             Self::Listed(listing) => state_on_list(listing),
+            Self::Sleeping(_) => State::Sleeping,
             Self::Running(..) => State::Running,
             Self::Failed(_) => State::Failed,
             // It has been retried, and no later trace of it is known.
@@ -114,7 +118,7 @@ impl Found {
             Self::Ended(record) if record.state == State::Succeeded => 7,
             Self::Failed(_) => 6,
             Self::Ended(_) => 5,
-            Self::Listed(_) => 4,
+            Self::Listed(_) | Self::Sleeping(_) => 4,
             _ if self.state().has_ended() => 3,
             Self::InLine(_) => 2,
             Self::Running(..) => 1,

@@ -1,7 +1,7 @@
 //! Finds any job, wherever it is kept, and steers it.
 //!
 //! A job has no one record that follows it. It is on a queue, in a line, on a list of jobs that wait
-//! for a time, in a worker's heartbeat, in the failed-job store or in the history, and this module
+//! for a time, asleep, in a worker's heartbeat, in the failed-job store or in the history, and this module
 //! reads them all. In reading order: `found`, `view`, `find`, `sources` and `list`; then `cancel`,
 //! `orders` and `run_now`; and `actions` for those that run in the background.
 
@@ -13,6 +13,7 @@ mod found;
 mod list;
 mod orders;
 mod run_now;
+mod sleeping;
 mod sources;
 mod view;
 
@@ -37,6 +38,7 @@ use crate::engine::inboxes::Inboxes;
 use crate::engine::ports::LiveSetup;
 use crate::engine::records::Records;
 use crate::engine::send::{Outbox, Scheduled};
+use crate::engine::steps::Sleepers;
 use crate::engine::workers::{Running, Workers};
 use crate::job::State;
 
@@ -49,6 +51,7 @@ pub struct Jobs {
     pub(super) queue: Arc<dyn Queue>,
     pub(super) outbox: Outbox,
     pub(super) scheduled: Scheduled,
+    pub(super) sleepers: Arc<Sleepers>,
     pub(super) switchboard: Arc<Switchboard>,
     pub(super) lines: Arc<Lines>,
     pub(super) workers: Arc<Workers>,

@@ -105,6 +105,7 @@ impl Jobs {
             Found::Running(..) => HAS_STARTED,
             Found::Listed(listing) if listing.due() <= self.records.now() => IS_DUE,
             Found::Listed(listing) => Box::pin(self.end_wait(scene, listing)).await?,
+            Found::Sleeping(sleeper) => Box::pin(self.wake_early(sleeper)).await?,
             Found::InLine(in_line) => Box::pin(self.to_front_of_line(scene, in_line)).await?,
             Found::Queued(message, job) => {
                 Box::pin(self.to_front_of_queue(scene, message, job)).await?
@@ -131,6 +132,7 @@ impl Jobs {
             return self.reveal(listing, Listing { job, ..listing.value.clone() }).await;
         }
         job.leave_lists();
+        job.pin_journal();
         job.state.first = true;
         job.state.sending = now.millis().max(job.state.sending.saturating_add(1));
         let copy = Timer::now(now, vec![job]);
@@ -231,6 +233,7 @@ impl Jobs {
         let Some(Some(receipt)) = taken.into_iter().next() else { return Ok(HAS_STARTED) };
         let mut copy = Envelope { not_before: None, ..job.clone() };
         copy.state.first = true;
+        copy.state.debounced = scene.config.job(&job.job).is_ok_and(|job| job.debounce.is_some());
         // The store may know of attempts that the message has made.
         copy.state.unsure |= message.delivery.receives > 0;
         self.outbox.dispatch_one(&copy).await?;

@@ -15,6 +15,7 @@ use crate::engine::flow::Line;
 use crate::engine::history::{Scan, rank};
 use crate::engine::records::{Kept, Mark, Stretch, StretchOf, keys};
 use crate::engine::send::{Listing, Scheduled};
+use crate::engine::steps::Sleeper;
 use crate::job::{JobFilter, Sieve, State};
 use crate::time::{MINUTE, Time};
 
@@ -32,6 +33,7 @@ enum Place {
     /// They are listed at the first read.
     Lines(Option<BTreeMap<String, Line>>),
     Listings(String),
+    Sleepers(String),
     Failures,
     History(Box<Scan>),
 }
@@ -65,6 +67,9 @@ impl Jobs {
             takes(&[State::Scheduled]) || takes(&[State::Retrying]) && partition != keys::SCHEDULED
         };
         places.extend(Scheduled::partitions().filter(may_match).map(Place::Listings));
+        if takes(&[State::Sleeping]) {
+            places.extend(keys::sleeping_partitions().map(Place::Sleepers));
+        }
         let (sieve, filter) = (filter.sieve(), Arc::new(filter.clone()));
         let source = |place| {
             let sieve = match &place {
@@ -119,6 +124,13 @@ impl Source {
                 };
                 jobs.records.stretch(of(partition), unmarked).await?
             }
+            Place::Sleepers(partition) => {
+                let any = |sleeper: Kept<Sleeper>| {
+                    let tie = sleeper.sort.clone();
+                    Some(ranked(Found::Sleeping(sleeper.into()), &tie))
+                };
+                jobs.records.stretch(of(partition), any).await?
+            }
             Place::Failures => {
                 let any = |failed: Kept<Failed>| {
                     let tie = failed.sort.clone();
@@ -168,7 +180,7 @@ async fn unlisted(jobs: &Jobs, scene: &Scene, message: Peeked) -> Result<Option<
     let (place, receives) = (message.place.clone(), message.delivery.receives);
     let found = jobs.queued(scene, message).await?;
     let job = found.envelope().expect("a message holds an envelope");
-    if scene.is_running(job) || job.state.listed || job.state.retry_listed {
+    if job.is_signal() || scene.is_running(job) || job.state.listed || job.state.retry_listed {
         return Ok(None);
     }
     if (receives > 0 || job.state.unsure)

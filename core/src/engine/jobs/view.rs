@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::engine::flow::{CANCELLED, InLine, Switches};
 use crate::engine::history::{AttemptRecord, Children, JobRecord, kept_json, next_types};
 use crate::engine::send::Listing;
+use crate::engine::steps::StepView;
 use crate::engine::workers::RunningJobs;
 use crate::job::{Envelope, Fault, Json, Progress, Reason, State};
 use crate::time::Time;
@@ -71,6 +72,9 @@ pub struct JobDetail {
     pub job: JobView,
     /// The last attempts of this run that have ended, the oldest first.
     pub history: Vec<AttemptRecord>,
+    /// Its last 1,000 steps, the oldest first.
+    pub steps: Vec<StepView>,
+    pub step_count: usize,
     pub children: Children,
     /// Failures that were retried, and earlier jobs that were given this id. The oldest first.
     pub earlier_runs: Vec<EarlierRun>,
@@ -108,7 +112,7 @@ impl JobView {
         self.attempts = self.attempts.max(last.attempt);
         self.started = Some(last.started());
         self.progress = last.progress;
-        if self.error.is_none() && !self.state.has_ended() {
+        if self.error.is_none() && !self.state.has_ended() && self.state != State::Sleeping {
             self.error.clone_from(&last.error);
         }
     }
@@ -211,6 +215,10 @@ impl Scene {
             Found::InLine(in_line) => self.in_line(&mut view, in_line),
             Found::InTimer(_) => view.reason = Some("it is on its way to its queue".into()),
             Found::Listed(listing) => self.on_list(&mut view, listing),
+            Found::Sleeping(sleeper) => {
+                view.reason = Some(secrets.text(&format!("it {}", sleeper.wait)));
+                view.until = sleeper.wait.until;
+            }
             Found::Running(worker, running) => {
                 view.attempts = view.attempts.saturating_add(1);
                 view.truncated = running.truncated;
@@ -287,6 +295,9 @@ impl Scene {
                 format!("it waits to be tried again, since attempt {} failed", view.attempts)
             }
             () if listing.retry.is_some() => "it has snoozed".into(),
+            () if listing.job.state.debounced => {
+                "it is debounced, and a later job for its key may take its place".into()
+            }
             () => "it was sent with a delay".into(),
         });
     }

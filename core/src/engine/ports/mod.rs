@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 pub use alert::{Alert, Channels, Event, Refusal};
-pub use sandbox::{Control, Invocation, Sandbox, Shared, StepPlace};
+pub use sandbox::{Control, Interruption, Invocation, Sandbox, Shared, Steps};
 
 use crate::config::Config;
 

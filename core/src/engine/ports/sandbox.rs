@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use crate::config::JobType;
-use crate::job::{Effects, Envelope, Json, Progress, Report};
+use crate::job::{Effects, Envelope, Fault, Json, Progress, Report, Suspension, WaitRequest};
 
 #[async_trait]
 pub trait Sandbox: Send + Sync + 'static {
@@ -31,6 +31,7 @@ pub struct Invocation {
     /// The job type's timeout, or less if a deadline is nearer.
     pub timeout: Duration,
     pub shared: Arc<dyn Shared>,
+    pub steps: Arc<dyn Steps>,
     /// The report should list the host calls.
     pub time_calls: bool,
     pub control: Arc<Control>,
@@ -44,13 +45,6 @@ pub struct Control {
     /// [`Kind::Cancelled`]: crate::job::Kind::Cancelled
     pub cancelled: SetOnce<()>,
     pub progress: Mutex<Option<Progress>>,
-}
-
-impl Invocation {
-    pub fn new(job: Arc<JobType>, envelope: Arc<Envelope>, shared: Arc<dyn Shared>) -> Self {
-        let control = Arc::default();
-        Self { timeout: job.timeout.0, job, envelope, shared, time_calls: false, control }
-    }
 }
 
 /// The parts of the store that a plugin can reach.
@@ -73,25 +67,39 @@ pub trait Shared: Send + Sync + 'static {
         by: i64,
         ttl: Duration,
     ) -> Result<Option<i64>>;
-    async fn open_steps(&self, job: &Envelope) -> Result<StepPlace>;
-    async fn step_result(&self, place: &StepPlace, key: &str) -> Result<Option<String>>;
-    /// `effects` are what the step has enqueued.
-    async fn keep_step(
-        &self,
-        place: &StepPlace,
-        key: &str,
-        result: &str,
-        effects: &Effects,
-    ) -> Result<()>;
     /// JSON: `members` and `next`.
     async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String>;
 }
 
-/// Where one job's steps are kept.
-#[derive(Debug, Clone)]
-pub struct StepPlace {
-    pub job_id: String,
-    pub owner: String,
-    /// Whether the job is the first with its id to use steps.
-    pub is_first: bool,
+/// One attempt's way to its job's steps. Results are JSON.
+#[async_trait]
+pub trait Steps: Send + Sync + 'static {
+    /// The result of a `once` step, if it is done.
+    async fn recall(&self, name: &str) -> Result<Option<String>, Interruption>;
+    /// `effects` are what the step has enqueued. It keeps trying while the store is down.
+    async fn keep(&self, name: &str, result: &str, effects: &Effects) -> Result<(), Interruption>;
+    /// The answer of a wait that is over: `null` for a sleep, a list of one payload or none for an
+    /// event, and a list of [`ChildAnswer`](crate::job::ChildAnswer) for a call.
+    async fn wait(&self, request: WaitRequest<'_>) -> Result<String, Interruption>;
+}
+
+/// Why a step has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Interruption {
+    #[error("the job is suspended")]
+    Suspended(Box<Suspension>),
+    /// Another delivery of the job has the journal. The attempt must stop, and its outcome is void.
+    #[error("another delivery of the job has taken over")]
+    Displaced,
+    /// No retry would mend it.
+    #[error("{0}")]
+    Refused(Fault),
+    #[error("the store is unavailable: {0:#}")]
+    StoreDown(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Interruption {
+    fn from(error: anyhow::Error) -> Self {
+        Self::StoreDown(error)
+    }
 }

@@ -3,8 +3,14 @@
 //! One DynamoDB partition takes only 1,000 write units a second, so busy records are sharded.
 
 use crate::backend::{EXPENDABLE, Key};
-use crate::job::{Envelope, Reason, derived_id};
+use crate::job::{Envelope, JournalId, Reason, Topic, derived_id};
 use crate::time::Time;
+
+const SHARDS: u8 = 4;
+
+fn shard_of(text: &str) -> u8 {
+    text.bytes().fold(0, u8::wrapping_add) % SHARDS
+}
 
 // The records of one job.
 
@@ -57,6 +63,9 @@ pub fn claimed_arrival(job: &Envelope, receipt: &[u8]) -> Key {
     of_job(&job.id, format!("claimed {}", derived_id(&[&hex::encode(receipt)])))
 }
 
+/// Starts the records of every journal under an id, and those of the next three functions.
+pub const ALL_STEPS: &str = "step";
+
 pub fn step_owner(id: &str) -> Key {
     of_job(id, "step-owner")
 }
@@ -71,10 +80,80 @@ pub fn held_prefix(owner: &str) -> String {
     format!("held {owner} ")
 }
 
+// Steps. In a journal, the counts and the children's outcomes sort before the entries.
+
+pub fn journal_prefix(journal: &JournalId) -> String {
+    format!("steps {} ", journal.name)
+}
+
+pub const CALL_COUNT: &str = "count ";
+pub const CHILD_OUTCOME: &str = "outcome ";
+pub const JOURNAL_ENTRY: &str = "position ";
+
+/// `rest` starts with one of those three.
+pub fn in_journal(journal: &JournalId, rest: &str) -> Key {
+    of_job(&journal.job, journal_prefix(journal) + rest)
+}
+
+pub fn journal_entry(journal: &JournalId, position: u32) -> Key {
+    in_journal(journal, &format!("{JOURNAL_ENTRY}{position:010}"))
+}
+
+pub fn call_count(journal: &JournalId, call: &str) -> Key {
+    in_journal(journal, &format!("{CALL_COUNT}{call}"))
+}
+
+pub fn child_outcome(journal: &JournalId, call: &str, index: u32, round: u32) -> Key {
+    in_journal(journal, &format!("{CHILD_OUTCOME}{call} {index:010} {round:010}"))
+}
+
+/// Where the suspended jobs are.
+pub fn sleeping_partitions() -> impl Iterator<Item = String> {
+    (0..SHARDS).map(|shard| format!("sleeping/{shard}"))
+}
+
+pub fn sleeping_partition(id: &str) -> String {
+    format!("sleeping/{}", shard_of(id))
+}
+
+pub fn sleeper(journal: &JournalId) -> Key {
+    Key::new(sleeping_partition(&journal.job), format!("{} {}", journal.job, journal.name))
+}
+
+pub fn alarm_partitions() -> impl Iterator<Item = String> {
+    (0..SHARDS).map(|shard| format!("alarms/{shard}"))
+}
+
+/// `name` tells the alarm from others of its time.
+pub fn alarm(at: Time, name: &str) -> Key {
+    Key::new(format!("alarms/{}", shard_of(name)), format!("{} {name}", at.sortable()))
+}
+
+/// A topic's events, and the jobs that wait for the next.
+pub fn topic(topic: &Topic) -> String {
+    format!("events/{}", derived_id(&[&topic.name, &topic.key]))
+}
+
+pub const EVENT: &str = "event ";
+pub const WAITER: &str = "waiter ";
+
+/// Where the topic's last event is.
+pub fn topic_head(of: &Topic) -> Key {
+    Key::new(topic(of), "head")
+}
+
+/// Says that the event with this id has been stored.
+pub fn event_id(of: &Topic, id: &str) -> Key {
+    Key::new(topic(of), format!("id {id}"))
+}
+
+pub fn waiter(of: &Topic, journal: &JournalId) -> Key {
+    Key::new(topic(of), format!("{WAITER}{} {}", journal.job, journal.name))
+}
+
 // Sending.
 
 pub const SCHEDULED: &str = "scheduled";
-const RETRYING_SHARDS: u8 = 4;
 
 pub fn scheduled(job: &Envelope) -> Key {
     match job.state.sending {
@@ -85,12 +164,11 @@ pub fn scheduled(job: &Envelope) -> Key {
 
 /// Where the jobs that wait for a retry, or for the end of a snooze, are listed.
 pub fn retrying_partitions() -> impl Iterator<Item = String> {
-    (0..RETRYING_SHARDS).map(|shard| format!("retrying/{shard}"))
+    (0..SHARDS).map(|shard| format!("retrying/{shard}"))
 }
 
 pub fn retrying_partition(id: &str) -> String {
-    let shard = id.bytes().fold(0, u8::wrapping_add) % RETRYING_SHARDS;
-    retrying_partitions().nth(shard.into()).expect("it is one of them")
+    format!("retrying/{}", shard_of(id))
 }
 
 pub fn retrying(job: &Envelope) -> Key {
@@ -105,6 +183,11 @@ pub fn timers(shard: u32) -> String {
 pub fn unique(job: &Envelope) -> Key {
     let hash = derived_id(&[&job.job, job.unique.as_deref().unwrap_or_default()]);
     Key::new(format!("unique/{hash}"), "holder")
+}
+
+/// The last job that was sent for this value of its type's `debounce_key`.
+pub fn debounce(job: &str, value: &str) -> Key {
+    Key::new(format!("debounce/{}", derived_id(&[job, value])), "latest")
 }
 
 pub fn upload(fingerprint: &str) -> Key {

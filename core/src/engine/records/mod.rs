@@ -1,6 +1,7 @@
 //! Typed records on the store, and the one compare-and-swap helper.
 //!
 //! A record is the JSON `[format, value]`. One of a newer format is refused, and so never changed.
+//! A record has format 2 only if it holds an envelope of version 2, which an older worker would harm.
 
 pub mod keys;
 mod pager;
@@ -24,7 +25,7 @@ use crate::backend::{
 use crate::job::new_id;
 use crate::time::{Clock, DAY, Time, doubled};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const PAGE: usize = 500;
 /// Longer than a message can stay on a queue and then on the DLQ.
 pub const IN_TRANSIT: Duration = DAY.saturating_mul(30);
@@ -64,7 +65,11 @@ pub fn decode<T: DeserializeOwned>(record: Record) -> Result<Kept<T>> {
 }
 
 pub fn put(key: Key, value: &impl Serialize) -> Write {
-    Write::put(key, serde_json::to_vec(&(FORMAT, value)).expect("our own types serialise"))
+    let mut text = serde_json::to_string(&(1, value)).expect("our own types serialise");
+    if text.contains(r#"{"v":2,"id":"#) {
+        text.replace_range(..2, "[2");
+    }
+    Write::put(key, text.into_bytes())
 }
 
 /// The condition that a record is still as it was found.

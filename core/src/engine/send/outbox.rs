@@ -1,7 +1,9 @@
 //! Puts jobs where they wait: on their queue, or in a timer if the wait is too long for that.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -131,6 +133,7 @@ impl Outbox {
         delay: Duration,
         fifo: bool,
     ) -> Result<Outgoing> {
+        let job = &*with_serial(config, job);
         let mut body = job.encode();
         if !self.queues.fits(queue, body.len()).await {
             let key = keys::large_job(&new_id());
@@ -183,13 +186,23 @@ impl Outbox {
         if envelope.group.is_none() {
             envelope.group = delivery.group.clone().filter(|group| !FairGroup::is_id(group));
         }
+        let is_job = envelope.state.finished.is_none() && !envelope.is_signal();
         Ok(match config.job(&envelope.job) {
-            Err(unknown) if !Envelope::is_ours(body) && envelope.state.finished.is_none() => {
-                keeping_body(envelope, unknown)
-            }
+            Err(unknown) if is_job && !Envelope::is_ours(body) => keeping_body(envelope, unknown),
             _ => envelope,
         })
     }
+}
+
+/// A queue may change the order of jobs, and a debounce must know which was sent last.
+fn with_serial<'a>(config: &Config, job: &'a Envelope) -> Cow<'a, Envelope> {
+    static SENT: AtomicU64 = AtomicU64::new(1);
+    let mut job = Cow::Borrowed(job);
+    let is_debounced = config.jobs.get(&job.job).is_some_and(|job| job.debounce.is_some());
+    if is_debounced && job.state.serial == 0 {
+        job.to_mut().state.serial = SENT.fetch_add(1, Relaxed);
+    }
+    job
 }
 
 /// A FIFO queue takes no delay, so its jobs wait on the default queue.

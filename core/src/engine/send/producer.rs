@@ -178,6 +178,7 @@ impl Producer {
 
     /// Sends jobs from an inbox, each with its receipt there. If this fails they stay in the inbox,
     /// in their order. Returns the duplicates, each with the id of the job that holds its key.
+    /// Events only leave the inbox.
     pub async fn transfer(
         &self,
         inbox: &dyn Inbox,
@@ -194,7 +195,7 @@ impl Producer {
         let holders: Vec<_> = stream::iter(claiming).buffered(64).try_collect().await?;
         let mut holders = holders.into_iter();
         let (mut ready, mut duplicates) = (Vec::new(), Vec::new());
-        for mut job in jobs {
+        for mut job in jobs.into_iter().filter(|job| !job.is_signal()) {
             job.state.claimed |= claims(&job);
             match claims(&job).then(|| holders.next().flatten()).flatten() {
                 Some(holder) => duplicates.push((job, holder)),

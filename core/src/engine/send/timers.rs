@@ -124,24 +124,33 @@ impl Outbox {
 
     /// Sends the jobs of a timer that has just been committed. If that fails, the tick will.
     pub async fn fire(&self, timer: Timer) {
-        if let Err(error) = self.try_fire(timer).await {
+        self.fire_together(vec![timer]).await;
+    }
+
+    /// The same for many, which share their calls.
+    pub async fn fire_together(&self, timers: Vec<Timer>) {
+        if let Err(error) = self.try_fire(timers).await {
             tracing::warn!("jobs are stored, and a later tick will send them: {error:#}");
         }
     }
 
-    async fn try_fire(&self, Timer { key, jobs }: Timer) -> Result<()> {
+    async fn try_fire(&self, timers: Vec<Timer>) -> Result<()> {
+        let sizes: Vec<_> =
+            timers.iter().map(|timer| (timer.key.clone(), timer.jobs.len())).collect();
+        let jobs: Vec<_> = timers.into_iter().flat_map(|timer| timer.jobs).collect();
         let results = self.dispatch(&jobs).await;
-        let unsent: Vec<_> = jobs
-            .into_iter()
-            .zip(&results)
-            .filter(|(_, sent)| sent.is_err())
-            .map(|(job, _)| job)
-            .collect();
-        if unsent.is_empty() {
-            self.records.write([Write::delete(key)]).await?;
-        } else if unsent.len() < results.len() {
-            self.records.write([put(key, &unsent)]).await?;
+        let mut outcomes = jobs.iter().zip(&results);
+        let mut writes = Vec::new();
+        for (key, size) in sizes {
+            let failed = outcomes.by_ref().take(size).filter(|(_, sent)| sent.is_err());
+            let unsent: Vec<_> = failed.map(|(job, _)| job).collect();
+            if unsent.is_empty() {
+                writes.push(Write::delete(key));
+            } else if unsent.len() < size {
+                writes.push(put(key, &unsent));
+            }
         }
+        self.records.write(writes).await?;
         results.into_iter().collect()
     }
 
@@ -179,7 +188,7 @@ impl Outbox {
             by_series.retain(|series, _| !stuck.contains_key(series));
             let fire = async |(series, timers): (String, Vec<Timer>)| {
                 for timer in timers {
-                    if let Err(error) = self.try_fire(timer).await {
+                    if let Err(error) = self.try_fire(vec![timer]).await {
                         return Some((series, error));
                     }
                 }

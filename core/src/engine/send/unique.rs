@@ -84,6 +84,18 @@ impl UniqueKeys {
         self.records.update(&keys::unique(job), claim).await
     }
 
+    /// For a job that is suspended, and may sleep for longer than a key is otherwise held.
+    pub async fn hold_until_end(&self, job: &Envelope) -> Result<()> {
+        if job.unique.is_none() || job.unique_for.is_some() || job.state.resumed > 0 {
+            return Ok(());
+        }
+        let hold = |holder: Option<String>, _| match holder {
+            Some(holder) if holder == job.id => (Change::Put(holder, None), ()),
+            _ => (Change::Keep, ()),
+        };
+        self.records.update(&keys::unique(job), hold).await
+    }
+
     pub async fn release(&self, job: &Envelope) -> Result<()> {
         if job.unique.is_none() || job.unique_for.is_some() {
             return Ok(());

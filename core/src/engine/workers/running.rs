@@ -183,6 +183,7 @@ impl Attempt {
         let chain =
             next_types(&self.job).into_iter().map(|job| Step { job, payload: None }).collect();
         let mut job = Envelope { payload, chain, ..(*self.job).clone() };
+        job.state.journal = Some(self.job.journal().name);
         job.state.previous = None;
         job.state.member.iter_mut().for_each(|member| member.input = None);
         RunningJob {

@@ -34,7 +34,7 @@ fn detail(job: &JobView) -> String {
         State::Failed | State::Retrying => job.error.as_ref().map(ToString::to_string),
         State::Succeeded => job.result.as_ref().map(ToString::to_string),
         State::Scheduled => job.until.map(|until| format!("until {until}")),
-        State::Waiting | State::Cancelled => None,
+        State::Waiting | State::Sleeping | State::Cancelled => None,
     };
     shorten(&said.or_else(|| job.reason.clone()).unwrap_or_default(), 70)
 }

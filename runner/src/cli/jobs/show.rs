@@ -6,11 +6,13 @@ use anyhow::Result;
 
 use crate::admin::Admin;
 use crate::cli::Context;
-use crate::cli::output::{indented, json_line, say, say_attempt};
-use crate::engine::{JobDetail, JobView};
+use crate::cli::output::{Table, indented, json_line, say, say_attempt};
+use crate::engine::{JobDetail, JobView, StepView};
 use crate::job::State;
+use crate::limits::shorten;
+use crate::time::Period;
 
-/// Show a job: its state and the reason, its payload, result and attempts
+/// Show a job: its state and the reason, its payload, result, steps and attempts
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  jobwick jobs show 019b76da3e0a7c1e8f3b5a0c9d2e4f61")]
 pub struct Args {
@@ -26,11 +28,28 @@ fn field(name: &str, value: Option<impl Display>) -> Result<()> {
     value.map_or(Ok(()), |value| say(format_args!("{label:<10}{}", indented(value))))
 }
 
+fn print_steps(steps: &[StepView], count: usize) -> Result<()> {
+    if steps.is_empty() {
+        return Ok(());
+    }
+    match count - steps.len() {
+        0 => say("\nSteps:")?,
+        earlier => say(format_args!("\nSteps, after {earlier} earlier ones:"))?,
+    }
+    let mut table = Table::new(&["STARTED", "STEP", "STATE", "TOOK", "DETAIL"]);
+    for step in steps {
+        let took = step.ended.map(|ended| Period::rounded(ended - step.started).to_string());
+        let detail = shorten(&step.detail().unwrap_or_default(), 100);
+        table.row(&[&step.started, step, &step.state, &took.unwrap_or_default(), &detail])?;
+    }
+    table.flush()
+}
+
 pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
     if cx.json {
         return json_line(detail);
     }
-    let JobDetail { job, history, children, earlier_runs, namesakes } = detail;
+    let JobDetail { job, history, steps, step_count, children, earlier_runs, namesakes } = detail;
     field("Id", Some(&job.id))?;
     field("Job", Some(&job.job))?;
     field("State", Some(job.state))?;
@@ -61,6 +80,7 @@ pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
             Some(format!("{count}; list them with: jobwick jobs list --parent {}", job.id)),
         )?,
     }
+    print_steps(steps, *step_count)?;
     history.iter().try_for_each(say_attempt)?;
     for run in earlier_runs.iter().rev() {
         say(format_args!(

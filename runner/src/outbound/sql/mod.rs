@@ -84,6 +84,11 @@ impl Sessions {
         rows.map_err(|error| error.fault)
     }
 
+    /// A database on which a transaction is open.
+    pub fn in_transaction(&self) -> Option<&String> {
+        self.0.iter().find(|(_, session)| session.writes.is_in_transaction()).map(|(name, _)| name)
+    }
+
     /// Rolls back what the attempt left open.
     pub async fn end(self) {
         for session in self.0.into_values() {

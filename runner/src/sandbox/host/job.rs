@@ -133,7 +133,7 @@ impl wit::job::Host for Attempt {
             id: &self.envelope.id,
             job: &self.envelope.job,
             attempt: self.envelope.state.attempts.saturating_add(1),
-            max_attempts: self.job.attempts,
+            max_attempts: self.job.attempts.saturating_add(self.envelope.state.renewed),
             vars: &self.job.vars,
             previous: &self.envelope.state.previous,
         })?)

@@ -12,17 +12,19 @@ mod once;
 mod pending;
 mod secrets;
 mod sql;
+mod steps;
 
 use std::sync::Arc;
 
 pub(super) use pending::Pending;
+pub(super) use steps::Halted;
 
 use super::Outside;
 use super::attempt::Attempt;
 use super::bindings::jobwick::plugin as wit;
 use super::bindings::jobwick::plugin::types::Failure;
 use super::transfers::Network;
-use crate::engine::{Control, Shared, StepPlace};
+use crate::engine::{Control, Shared, Steps};
 use crate::job::{Fault, Kind};
 use crate::limits;
 use crate::outbound::contacts::Contacts;
@@ -43,25 +45,29 @@ impl From<Fault> for Failure {
 pub(super) struct Live {
     outside: Arc<Outside>,
     shared: Arc<dyn Shared>,
+    steps: Arc<dyn Steps>,
     pub control: Arc<Control>,
     sessions: Sessions,
     contacts: Contacts,
     /// Made for the first transfer.
     network: Option<Network>,
-    /// Known from the first step on.
-    steps: Option<StepPlace>,
 }
 
 impl Live {
-    pub fn new(outside: Arc<Outside>, shared: Arc<dyn Shared>, control: Arc<Control>) -> Self {
+    pub fn new(
+        outside: Arc<Outside>,
+        shared: Arc<dyn Shared>,
+        steps: Arc<dyn Steps>,
+        control: Arc<Control>,
+    ) -> Self {
         Self {
             outside,
             shared,
+            steps,
             control,
             sessions: Sessions::default(),
             contacts: Contacts::default(),
             network: None,
-            steps: None,
         }
     }
 

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use backon::{ExponentialBuilder, Retryable};
 use serde_json::json;
 
-use super::{Answer, Attempt, Live, check_entry, live, store_down, wit};
+use super::steps::Halt;
+use super::{Answer, Attempt, check_entry, live, wit};
 use crate::config::JobType;
-use crate::engine::StepPlace;
-use crate::job::{Envelope, Fault};
-use crate::time::SECOND;
+use crate::job::Fault;
 
 fn check(job: &JobType, key: &str, value: Option<&str>) -> Result<(), Fault> {
     if job.once {
@@ -19,30 +17,21 @@ fn check(job: &JobType, key: &str, value: Option<&str>) -> Result<(), Fault> {
     }
 }
 
-impl Live {
-    async fn step_place(&mut self, job: &Envelope) -> Result<StepPlace, Fault> {
-        let place = match self.steps.take() {
-            Some(place) => place,
-            None => self.shared.open_steps(job).await.map_err(store_down)?,
-        };
-        Ok(self.steps.insert(place).clone())
-    }
-}
-
 impl wit::once::Host for Attempt {
     async fn recall(&mut self, key: String) -> Answer<Option<String>> {
         let request = Arc::new(json!({ "key": key }));
+        let mut halt = Halt::default();
         let recall = async {
             check(&self.job, &key, None)?;
             let live = live(&mut self.live);
-            let place = live.step_place(&self.envelope).await?;
-            let kept = live.shared.step_result(&place, &key).await.map_err(store_down)?;
+            let kept = live.steps.recall(&key).await.map_err(|why| halt.note(why))?;
             if kept.is_none() {
                 live.contacts.effects().start_step(&key);
             }
             Ok(kept)
         };
         let result = self.tape.call("once.recall", request, recall).await?;
+        halt.check()?;
         match result {
             Ok(Some(_)) => self.pending.skip_step(&key),
             Ok(None) => self.pending.start_step(&key),
@@ -54,23 +43,16 @@ impl wit::once::Host for Attempt {
     async fn keep(&mut self, key: String, value: String) -> Answer<()> {
         let request = Arc::new(json!({ "key": key, "value": value }));
         let effects = self.pending.end_step(&key);
+        let mut halt = Halt::default();
         let keep = async {
             check(&self.job, &key, Some(&value))?;
             let live = live(&mut self.live);
-            let place = live.step_place(&self.envelope).await?;
-            // The effect has happened, and giving up would repeat it. Only the timeout ends this.
-            let pauses = ExponentialBuilder::new()
-                .with_min_delay(SECOND / 10)
-                .with_max_delay(2 * SECOND)
-                .without_max_times();
-            let save = || live.shared.keep_step(&place, &key, &value, &effects);
-            save.retry(pauses)
-                .notify(|error, _| tracing::warn!("cannot keep a step's result yet: {error:#}"))
-                .await
-                .map_err(store_down)?;
+            live.steps.keep(&key, &value, &effects).await.map_err(|why| halt.note(why))?;
             live.contacts.effects().keep_step(&key);
             Ok(())
         };
-        Ok(self.tape.call("once.keep", request, keep).await?.map_err(Into::into))
+        let kept = self.tape.call("once.keep", request, keep).await?;
+        halt.check()?;
+        Ok(kept.map_err(Into::into))
     }
 }

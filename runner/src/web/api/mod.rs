@@ -3,6 +3,7 @@
 
 mod batches;
 mod bulk;
+mod events;
 mod failures;
 mod jobs;
 mod request;
@@ -91,6 +92,7 @@ fn complete(document: &mut utoipa::openapi::OpenApi) {
 pub(super) fn routes(admin: Admin) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(jobs::routes())
+        .merge(events::routes())
         .merge(bulk::routes())
         .merge(failures::routes())
         .merge(batches::routes())

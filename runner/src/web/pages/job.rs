@@ -7,10 +7,10 @@ use maud::{Markup, html};
 
 use super::{Id, Site};
 use crate::admin::{Admin, Error, Order};
-use crate::engine::{AttemptRecord, EarlierRun, JobDetail, JobView};
+use crate::engine::{AttemptRecord, EarlierRun, JobDetail, StepKind, StepState};
 use crate::job::{self, Json, glimpse, pretty};
 use crate::limits::{self, KIB, shorten};
-use crate::time::Time;
+use crate::time::{Period, Time};
 use crate::web::frame::{Back, Page, Refresh, Reply, done, sentence};
 use crate::web::layout::{
     action, attempt_details, counted, encoded, exactly, job_link, job_path, progress_bar,
@@ -39,6 +39,29 @@ fn attempts(history: &[AttemptRecord]) -> Markup {
                 (exactly(attempt.started()))
                 strong { "Attempt " (attempt.attempt) @match &attempt.error { None => " succeeded", Some(error) if error.kind == job::Kind::Cancelled => " was stopped", Some(_) => " failed" } }
                 (attempt_details(attempt))
+            }
+        }
+    }
+}
+
+fn steps(JobDetail { job, steps, step_count, .. }: &JobDetail) -> Markup {
+    html! {
+        ol #steps .timeline.card {
+            @if *step_count > steps.len() { li { span.soft { (counted((step_count - steps.len()) as u64, "earlier step")) " not shown." } } }
+            @for step in steps {
+                @let is_bad = matches!(step.state, StepState::Failed | StepState::Cancelled);
+                li.good[step.state == StepState::Done].bad[is_bad].busy[step.state == StepState::Waiting] {
+                    (exactly(step.started))
+                    strong { (sentence(step).trim_end_matches('.')) } " " span.tag { (step.state) }
+                    @if let Some(ended) = step.ended { " " span.soft { "after " (Period::rounded(ended - step.started)) } }
+                    @if let Some(detail) = step.detail().filter(|detail| !detail.is_empty()) { pre { (detail) } }
+                    @if let Some(children) = &step.children {
+                        p {
+                            @for id in children.ids.iter().take(CHILDREN_SHOWN) { (job_link(id)) br; }
+                            @if children.count > CHILDREN_SHOWN { a href={ "/jobs?parent=" (encoded(&job.id)) } { "All " (counted(children.count as u64, "job")) } }
+                        }
+                    }
+                }
             }
         }
     }
@@ -86,8 +109,9 @@ fn timeline(JobDetail { job, history, earlier_runs, .. }: &JobDetail, now: Time)
     }
 }
 
-fn summary(job: &JobView, now: Time) -> Markup {
+fn summary(JobDetail { job, steps, .. }: &JobDetail, now: Time) -> Markup {
     let state = job.state;
+    let waits_for_children = steps.last().is_some_and(|step| step.kind == StepKind::Call);
     html! {
         div.notice.row.apart.bad[state == job::State::Failed].warn[state == job::State::Retrying].plain[!matches!(state, job::State::Succeeded | job::State::Failed | job::State::Retrying)] {
             div {
@@ -99,6 +123,7 @@ fn summary(job: &JobView, now: Time) -> Markup {
             div.row {
                 @match state {
                     job::State::Scheduled | job::State::Retrying => (run_button(&job.id, "Run now")),
+                    job::State::Sleeping if !waits_for_children => (run_button(&job.id, "Stop waiting")),
                     job::State::Waiting => (run_button(&job.id, "Move to the front")),
                     job::State::Failed => a.button href={ "/failure?id=" (encoded(&job.id)) } { "Mend or retry" },
                     _ => {}
@@ -154,11 +179,12 @@ pub async fn page(State(Site { admin, .. }): State<Site>, Query(Id { id }): Quer
     };
     let (job, now) = (&detail.job, admin.engine.now());
     let content = html! {
-        (summary(job, now))
+        (summary(&detail, now))
         (facts(&detail))
         h2 { "Payload" @if job.truncated { " " span.tag { "long values are cut" } } }
         (json_block(&job.payload))
         @if let Some(result) = &job.result { h2 { "Result" } (json_block(result)) }
+        @if !detail.steps.is_empty() { h2 { "Steps" } (steps(&detail)) }
         h2 { "Timeline" }
         (timeline(&detail, now))
     };

@@ -54,6 +54,7 @@ pub fn state_links(Overview { status, states, .. }: &Overview) -> Markup {
         ("waiting", number(states.waiting), "Waiting"),
         ("running", number(states.running), "Running"),
         ("retrying", number(states.retrying) + or_more, "Retrying"),
+        ("sleeping", number(states.sleeping) + or_more, "Sleeping"),
         ("failed", number(status.failed), "Failed"),
         ("succeeded", number(status.succeeded_last_hour), "Succeeded in the last hour"),
     ];

@@ -29,7 +29,7 @@ pub async fn page(State(Site { admin, .. }): State<Site>, RawQuery(query): RawQu
             @let is_paused = overview.status.paused.contains(&what);
             tr {
                 td { (schedule.name) } td { a href={ "/jobs?job=" (encoded(&schedule.job)) } { (schedule.job) } }
-                td { code { (schedule.cron) } br; span.soft { (schedule.zone_name()) } }
+                td { code { (schedule.rule()) } br; span.soft { (schedule.zone_name()) } }
                 td {
                     @if is_paused { span.tag.warn { "paused" } } @else if let Some(next) = schedule.next_after(now) {
                         (when(next, now)) span.soft { " (" (exactly(next)) ")" } br;

@@ -1,10 +1,14 @@
 //! The host's functions in a native build, answered by the harness on this thread.
 
+use std::any::Any;
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::held::Effect;
+use super::waits::Halt;
 use super::{Harness, Outcome, Run};
 pub use crate::bindings::jobwick::plugin::types;
 
@@ -14,25 +18,19 @@ thread_local! {
     static WORLD: RefCell<Option<(Harness, Run)>> = const { RefCell::new(None) };
 }
 
-pub(super) fn serving<T>(harness: &mut Harness, attempt: impl FnOnce() -> T) -> (T, Run) {
-    let (logs, requests, statements, mails, enqueued, sealed) = Default::default();
-    WORLD.set(Some((
-        std::mem::take(harness),
-        Run {
-            outcome: Outcome::Ok(Value::Null),
-            logs,
-            progress: Vec::new(),
-            requests,
-            statements,
-            mails,
-            enqueued,
-            sealed,
-        },
-    )));
-    let returned = attempt();
+/// Runs the handler from the top once, and adds what it does to `run`.
+pub(super) fn serving<T>(
+    harness: &mut Harness,
+    run: Run,
+    pass: impl FnOnce() -> T,
+) -> (Result<T, Halt>, Run) {
+    WORLD.set(Some((std::mem::take(harness), run)));
+    let returned = std::panic::catch_unwind(AssertUnwindSafe(pass));
     let run;
     (*harness, run) = WORLD.take().expect("it was set above");
-    (returned, run)
+    let halt =
+        |panic: Box<dyn Any + Send>| *panic.downcast().unwrap_or_else(|other| resume_unwind(other));
+    (returned.map_err(halt), run)
 }
 
 fn with<T>(act: impl FnOnce(&mut Harness, &mut Run) -> T) -> T {
@@ -123,14 +121,8 @@ pub mod job {
     }
 
     pub fn enqueue(job: &str, payload: &str, options: &str) -> Answer<String> {
-        with(|harness, run| {
-            run.enqueued.push(Enqueued {
-                job: job.into(),
-                payload: parsed(payload),
-                options: parsed(options),
-            });
-            Ok(format!("follow-up-{}", harness.held.earlier() + run.enqueued.len()))
-        })
+        let job = Enqueued { job: job.into(), payload: parsed(payload), options: parsed(options) };
+        with(|harness, _| Ok(format!("follow-up-{}", harness.held.add(Effect::Job(job)))))
     }
 }
 
@@ -280,7 +272,7 @@ pub mod batch {
     }
 
     pub fn seal(name: &str) -> Answer<()> {
-        with(|_, run| run.sealed.push(name.into()));
+        with(|harness, _| harness.held.add(Effect::Seal(name.into())));
         Ok(())
     }
 
@@ -397,8 +389,13 @@ pub mod once {
     use super::*;
 
     pub fn recall(key: &str) -> Answer<Option<String>> {
-        with(|harness, run| harness.held.start(key, run));
-        answer("once.recall", json!({ "key": key }), |harness| Ok(json!(harness.steps.get(key))))
+        let request = json!({ "key": key });
+        let kept: Option<String> =
+            answer("once.recall", request, |harness| Ok(json!(harness.steps.get(key))))?;
+        if kept.is_none() {
+            with(|harness, _| harness.held.start(key));
+        }
+        Ok(kept)
     }
 
     pub fn keep(key: &str, value: &str) -> Answer<()> {
@@ -406,7 +403,97 @@ pub mod once {
             harness.steps.insert(key.into(), value.into());
             Ok(Value::Null)
         })?;
-        with(|harness, run| harness.held.keep(key, run));
+        with(|harness, run| {
+            harness.held.keep(key);
+            run.steps.push(key.into());
+        });
+        Ok(())
+    }
+}
+
+pub mod steps {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::testing::waits::End;
+    use crate::testing::{Called, Emitted};
+
+    /// `begin` says how the wait ends, unless it has ended in an earlier pass.
+    fn wait(
+        call: &str,
+        request: Value,
+        begin: impl FnOnce(&mut Harness, &mut Run) -> End,
+    ) -> String {
+        let text = |field: &str| request[field].as_str().unwrap_or_default().to_owned();
+        let name = [call.into(), text("name"), text("key")];
+        let answer = with(|harness, run| {
+            if let Some(recording) = &mut harness.recording {
+                let answer = recording.answer(call, &request).map_err(refusal)?;
+                return Ok(answer.as_str().unwrap_or_default().into());
+            }
+            if is_in_transaction(run) {
+                let message = "a job cannot wait inside a transaction; commit first".into();
+                return Err(Halt::End(Outcome::Permanent(message)));
+            }
+            if let Some(answer) = harness.visit(&name) {
+                return Ok(answer);
+            }
+            let end = begin(harness, run);
+            run.steps.extend((!matches!(end, End::Never(_))).then(|| text("name")));
+            harness.end_wait(name, end)
+        });
+        answer.unwrap_or_else(|halt| halt.unwind())
+    }
+
+    fn refusal(types::Failure { kind, message }: types::Failure) -> Halt {
+        let is_lasting = ["permanent", "unknown-job", "follow-ups"].contains(&&*kind);
+        Halt::End(if is_lasting { Outcome::Permanent(message) } else { Outcome::Retry(message) })
+    }
+
+    fn is_in_transaction(run: &Run) -> bool {
+        let count = |words: &[&str]| {
+            run.statements.iter().filter(|ran| words.contains(&&*ran.statement)).count()
+        };
+        count(&["BEGIN"]) > count(&["COMMIT", "ROLLBACK"])
+    }
+
+    fn key_and_timeout(options: &str) -> (String, Option<Duration>) {
+        let options = parsed(options);
+        let key = options["key"].as_str().unwrap_or_default().into();
+        (key, options["timeout_ms"].as_u64().map(Duration::from_millis))
+    }
+
+    pub fn sleep(name: &str, ms: u64) {
+        let end = End::after(Duration::from_millis(ms), "null".into());
+        wait("steps.sleep", json!({ "name": name }), |_, _| end);
+    }
+
+    pub fn wait_for(event: &str, options: &str) -> Option<String> {
+        let (key, timeout) = key_and_timeout(options);
+        let take = |harness: &mut Harness, _: &mut Run| harness.take_event(event, &key, timeout);
+        let answer = wait("steps.wait", json!({ "name": event, "key": key }), take);
+        let payload = &answer[1..answer.len() - 1];
+        (!payload.is_empty()).then(|| payload.into())
+    }
+
+    pub fn call(name: &str, job: &str, payloads: &str, options: &str) -> String {
+        wait("steps.call", json!({ "name": name, "job": job }), |harness, run| {
+            let payloads: Vec<Value> =
+                serde_json::from_str(payloads).expect("the SDK writes a list");
+            let called = |payload: &Value| Called {
+                name: name.into(),
+                job: job.into(),
+                payload: payload.clone(),
+            };
+            run.calls.extend(payloads.iter().map(called));
+            harness.run_children(job, &payloads, key_and_timeout(options).1)
+        })
+    }
+
+    pub fn emit(event: &str, payload: &str, options: &str) -> Answer<()> {
+        let (key, _) = key_and_timeout(options);
+        let event = Emitted { event: event.into(), key, payload: parsed(payload) };
+        with(|harness, _| harness.held.add(Effect::Event(event)));
         Ok(())
     }
 }

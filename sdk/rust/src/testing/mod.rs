@@ -23,6 +23,7 @@ pub(crate) mod host;
 mod recording;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -35,6 +36,11 @@ use serde_json::{Value, json};
 
 use crate::{Context, Error, Level, bindings};
 use host::types::Failure;
+use waits::Halt;
+pub use waits::{Called, Emitted};
+
+/// The runner's default.
+const ATTEMPTS: u64 = 10;
 
 /// How an attempt ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -47,6 +53,8 @@ pub enum Outcome {
     Permanent(String),
     /// With its wait.
     Snooze(Duration),
+    /// With what it waits for, which nothing has supplied. Another run goes on from there.
+    Sleeping(String),
 }
 
 /// An HTTP request that the handler made.
@@ -94,10 +102,16 @@ pub struct Run {
     pub statements: Vec<Statement>,
     /// Each has `to`, `cc`, `bcc`, `subject`, `text`, `html` and the names of its `attachments`.
     pub mails: Vec<Value>,
-    /// Empty unless it succeeded, as in the runner. Those of earlier attempts' steps come first.
+    /// Sent at a success or a suspension, as in the runner. Those of earlier attempts' steps come first.
     pub enqueued: Vec<Enqueued>,
     /// The batches that it sealed.
     pub sealed: Vec<String>,
+    /// The events that it sent.
+    pub events: Vec<Emitted>,
+    /// The jobs that it called.
+    pub calls: Vec<Called>,
+    /// The names of the steps that it finished, in their order.
+    pub steps: Vec<String>,
 }
 
 /// An answer that waits for its call.
@@ -109,7 +123,7 @@ struct Scripted {
     answer: Result<Value, Failure>,
 }
 
-/// One job's world. The cache and the `once` steps last from one [`Harness::run`] to the next,
+/// One job's world. The cache and the steps last from one [`Harness::run`] to the next,
 /// and the attempt number rises after each failure.
 pub struct Harness {
     context: Value,
@@ -120,6 +134,7 @@ pub struct Harness {
     /// By namespace and key: JSON, and when it expires.
     cache: BTreeMap<(String, String), (String, Duration)>,
     steps: BTreeMap<String, String>,
+    waits: waits::Waits,
     held: held::Held,
     members: Vec<Value>,
     transfers: host::transfers::Transfers,
@@ -129,13 +144,14 @@ pub struct Harness {
 impl Default for Harness {
     fn default() -> Self {
         Self {
-            context: json!({ "id": "test-job", "job": "test", "attempt": 1, "max_attempts": 10, "vars": {} }),
+            context: json!({ "id": "test-job", "job": "test", "attempt": 1, "max_attempts": ATTEMPTS, "vars": {} }),
             now: Duration::from_secs(1_800_000_000),
             dice: ChaCha12Rng::from_seed([0; 32]),
             secrets: BTreeMap::new(),
             script: Vec::new(),
             cache: BTreeMap::new(),
             steps: BTreeMap::new(),
+            waits: waits::Waits::default(),
             held: held::Held::default(),
             members: Vec::new(),
             transfers: Default::default(),
@@ -291,33 +307,81 @@ impl Harness {
         self
     }
 
-    /// Runs one attempt. The payload goes through JSON, as it does in the runner.
+    /// Runs one attempt. The payload goes through JSON, as it does in the runner. At each wait the
+    /// clock skips ahead, and the handler runs again from the top.
     pub fn run<P: DeserializeOwned, R: Serialize, E: Into<Error>>(
         &mut self,
         handler: impl Fn(&Context, P) -> Result<R, E>,
         payload: impl Serialize,
     ) -> Run {
         let payload = serde_json::to_string(&payload).expect("the payload is JSON");
-        let (returned, mut run) = host::serving(self, || crate::export::call(handler, &payload));
+        let mut run = Run::new();
+        loop {
+            self.waits.visits.clear();
+            let returned;
+            (returned, run) = host::serving(self, run, || crate::export::call(&handler, &payload));
+            run.outcome = match returned {
+                Ok(returned) => Outcome::of(returned),
+                Err(Halt::End(outcome)) => outcome,
+                Err(Halt::Resume) => {
+                    self.held.send(&mut run);
+                    continue;
+                }
+            };
+            break;
+        }
+        match run.outcome {
+            Outcome::Sleeping(_) => self.held.send(&mut run),
+            // A further run is a second delivery, which sends its follow-ups again.
+            Outcome::Ok(_) => std::mem::take(&mut self.held).send(&mut run),
+            _ => self.held.discard(),
+        }
+        let number = |name: &str| self.context[name].as_u64().unwrap_or(1);
+        let (attempt, last) = (number("attempt"), number("max_attempts"));
+        if !run.steps.is_empty() {
+            self.context["max_attempts"] = last.max(attempt - 1 + ATTEMPTS).into();
+        }
+        if matches!(run.outcome, Outcome::Retry(_)) {
+            self.context["attempt"] = (attempt + 1).into();
+        }
+        run
+    }
+}
+
+impl Outcome {
+    fn of(returned: bindings::Outcome) -> Self {
         let message = |details: String| {
             serde_json::from_str::<Value>(&details)
                 .ok()
                 .and_then(|details| details["message"].as_str().map(str::to_owned))
                 .unwrap_or(details)
         };
-        run.outcome = match returned {
+        match returned {
             bindings::Outcome::Ok(result) => {
-                Outcome::Ok(serde_json::from_str(&result).expect("a result is JSON"))
+                Self::Ok(serde_json::from_str(&result).expect("a result is JSON"))
             }
-            bindings::Outcome::Retry(details) => Outcome::Retry(message(details)),
-            bindings::Outcome::Permanent(details) => Outcome::Permanent(message(details)),
-            bindings::Outcome::Snooze(millis) => Outcome::Snooze(Duration::from_millis(millis)),
-        };
-        self.held.settle(&mut run);
-        if matches!(run.outcome, Outcome::Retry(_)) {
-            self.context["attempt"] = (self.context["attempt"].as_u64().unwrap_or(1) + 1).into();
+            bindings::Outcome::Retry(details) => Self::Retry(message(details)),
+            bindings::Outcome::Permanent(details) => Self::Permanent(message(details)),
+            bindings::Outcome::Snooze(millis) => Self::Snooze(Duration::from_millis(millis)),
         }
-        run
+    }
+}
+
+impl Run {
+    fn new() -> Self {
+        Self {
+            outcome: Outcome::Ok(Value::Null),
+            logs: Vec::new(),
+            progress: Vec::new(),
+            requests: Vec::new(),
+            statements: Vec::new(),
+            mails: Vec::new(),
+            enqueued: Vec::new(),
+            sealed: Vec::new(),
+            events: Vec::new(),
+            calls: Vec::new(),
+            steps: Vec::new(),
+        }
     }
 }
 

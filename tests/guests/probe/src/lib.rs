@@ -221,9 +221,63 @@ pub enum Action {
     /// Opens a batch with this `then`, adds a `double` of each number, and seals it.
     Batch(String, Vec<u64>),
     Once(String, Vec<Action>),
+    /// A name and milliseconds.
+    Sleep(String, u64),
+    Wait {
+        event: String,
+        key: Option<String>,
+        timeout: Option<u64>,
+    },
+    /// With `handle`, a child's error is noted and the job goes on.
+    Call {
+        name: String,
+        job: String,
+        payloads: Vec<Value>,
+        timeout: Option<u64>,
+        #[serde(default)]
+        handle: bool,
+    },
+    Emit {
+        event: String,
+        key: String,
+        payload: Value,
+    },
+    /// Runs a statement on the database `app`.
+    Sql(String),
+}
+
+/// Like `perform`, and returns what its waits and calls have given.
+pub fn flow(cx: &Context, actions: Vec<Action>) -> Result<Vec<Value>, Error> {
+    let mut answers = Vec::new();
+    act(cx, actions, &mut answers).map(|()| answers)
+}
+
+/// Takes this many `once` steps, or sleeps for a moment as often, and then sleeps `rest` milliseconds.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    steps: u32,
+    sleeps: u32,
+    rest: u64,
+}
+
+pub fn stepper(cx: &Context, Plan { steps, sleeps, rest }: Plan) -> Result<u64, Error> {
+    let mut sum = 0;
+    for step in 0..steps {
+        sum += cx.once(&format!("step {step}"), || Ok(u64::from(step)))?;
+    }
+    (0..sleeps).try_for_each(|_| cx.sleep("moment", Duration::from_millis(1)))?;
+    if rest > 0 {
+        cx.sleep("rest", Duration::from_millis(rest))?;
+    }
+    Ok(sum)
 }
 
 pub fn perform(cx: &Context, actions: Vec<Action>) -> Result<(), Error> {
+    act(cx, actions, &mut Vec::new())
+}
+
+fn act(cx: &Context, actions: Vec<Action>, answers: &mut Vec<Value>) -> Result<(), Error> {
     let mut actions = actions.into_iter();
     while let Some(action) = actions.next() {
         match action {
@@ -252,6 +306,28 @@ pub fn perform(cx: &Context, actions: Vec<Action>) -> Result<(), Error> {
                 batch.seal()?;
             }
             Action::Once(key, inside) => cx.once(&key, || perform(cx, inside))?,
+            Action::Sleep(name, millis) => cx.sleep(&name, Duration::from_millis(millis))?,
+            Action::Wait { event, key, timeout } => {
+                let mut event = cx.event(&event).key(key.unwrap_or_default());
+                if let Some(millis) = timeout {
+                    event = event.timeout(Duration::from_millis(millis));
+                }
+                answers.push(event.wait()?.unwrap_or(json!("timed out")));
+            }
+            Action::Call { name, job, payloads, timeout, handle } => {
+                let mut call = cx.calling(&name, &job);
+                if let Some(millis) = timeout {
+                    call = call.timeout(Duration::from_millis(millis));
+                }
+                for outcome in call.each(payloads)? {
+                    answers.push(match outcome {
+                        Err(error) if handle => json!({ "error": error.kind() }),
+                        outcome => outcome?,
+                    });
+                }
+            }
+            Action::Emit { event, key, payload } => cx.event(&event).key(key).emit(&payload)?,
+            Action::Sql(statement) => drop(cx.sql("app").execute(&statement, ())?),
         }
     }
     Ok(())
@@ -320,6 +396,8 @@ jobwick_sdk::export!(
     mail,
     cache,
     perform,
+    flow,
+    stepper,
     #[schema]
     cells,
     #[schema]

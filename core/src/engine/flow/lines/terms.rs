@@ -34,9 +34,14 @@ pub(super) enum End {
 
 /// The failure of a job that is past its `expire`.
 pub fn expiry(envelope: &Envelope, job: &JobType, now: Time) -> Option<Fault> {
-    let limit = envelope.expire.or(job.expire).filter(|limit| now - envelope.since > limit.0)?;
+    let limit = lifespan(envelope, job).filter(|limit| now - envelope.since > limit.0)?;
     let age = Period::rounded(now - envelope.since);
     Some(Fault::new(Kind::Expired, format!("the job is {age} old, and expires after {limit}")))
+}
+
+/// A job that has been suspended no longer expires.
+fn lifespan(envelope: &Envelope, job: &JobType) -> Option<Period> {
+    envelope.expire.or(job.expire).filter(|_| envelope.state.resumed == 0)
 }
 
 impl Terms {
@@ -103,7 +108,7 @@ impl Terms {
         if self.end_of(envelope, now).is_some() {
             return Some(now);
         }
-        let expire = envelope.expire.or(self.job.as_ref()?.expire);
+        let expire = lifespan(envelope, self.job.as_ref()?);
         let expires = expire.map(|limit| envelope.since + limit.0 + Duration::from_millis(1));
         let parking_ends =
             envelope.state.parked.filter(|_| self.dependency.is_some()).map(|parked| {

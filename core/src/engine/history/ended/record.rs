@@ -58,6 +58,9 @@ pub struct JobRecord {
     pub schedule: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub children: Children,
+    /// The name of its journal, if it may have steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<String>,
 }
 
 /// The jobs that a job has enqueued.
@@ -70,8 +73,16 @@ pub struct Children {
 
 impl Children {
     pub fn of(jobs: &[Envelope]) -> Self {
-        let first = jobs.iter().take(limits::HISTORY_CHILDREN);
-        Self { count: jobs.len(), ids: first.map(|job| job.id.clone()).collect() }
+        let jobs = jobs.iter().filter(|job| !job.is_signal());
+        let mut children = Self::default();
+        children.add(jobs.clone().count(), jobs.map(|job| job.id.clone()));
+        children
+    }
+
+    /// `ids` are those of the `count` jobs, or of the first of them.
+    pub fn add(&mut self, count: usize, ids: impl Iterator<Item = String>) {
+        self.count += count;
+        self.ids.extend(ids.take(limits::HISTORY_CHILDREN.saturating_sub(self.ids.len())));
     }
 }
 
@@ -110,6 +121,8 @@ impl JobRecord {
             parent: job.state.parent.clone(),
             schedule: job.state.schedule.clone(),
             children: Children::default(),
+            journal: (job.state.attempts > 0 || job.state.journal.is_some())
+                .then(|| job.journal().name),
         }
     }
 

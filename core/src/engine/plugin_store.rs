@@ -1,6 +1,4 @@
-//! The parts of the store that a plugin can reach: the cache, its steps, and a batch's results.
-
-mod steps;
+//! The parts of the store that a plugin can reach: the cache, and a batch's results.
 
 use std::time::Duration;
 
@@ -8,13 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-pub use steps::Steps;
-
 use crate::backend::Write;
 use crate::engine::batch::results_page;
-use crate::engine::ports::{Shared, StepPlace};
+use crate::engine::ports::Shared;
 use crate::engine::records::{Change, Records, keys, put};
-use crate::job::{Effects, Envelope, Json, json};
+use crate::job::{Json, json};
 use crate::time::Time;
 
 #[derive(Serialize, Deserialize)]
@@ -68,24 +64,6 @@ impl Shared for Records {
             )
         };
         self.update(&keys::cache(namespace, key), add).await
-    }
-
-    async fn open_steps(&self, job: &Envelope) -> Result<StepPlace> {
-        Steps(self).open(job).await
-    }
-
-    async fn step_result(&self, place: &StepPlace, key: &str) -> Result<Option<String>> {
-        Steps(self).result(place, key).await
-    }
-
-    async fn keep_step(
-        &self,
-        place: &StepPlace,
-        key: &str,
-        result: &str,
-        effects: &Effects,
-    ) -> Result<()> {
-        Steps(self).keep(place, key, result, effects).await
     }
 
     async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String> {

@@ -20,27 +20,61 @@ pub trait Observer: Send + Sync + 'static {
     }
 }
 
-#[derive(Default)]
-pub struct Journal {
-    observers: OnceLock<Vec<Arc<dyn Observer>>>,
-    /// A second, and the successes in it.
-    successes: Mutex<(i64, u64)>,
+/// Counts lines of one kind by the second, so that a busy worker logs a summary of them.
+struct Tally {
+    /// Completes "12 more jobs".
+    what: &'static str,
+    /// A second, and the lines in it.
+    seen: Mutex<(i64, u64)>,
 }
 
-impl Journal {
-    /// Counts a success, and says whether there is room to log it.
-    fn count(&self, now: Time) -> bool {
-        let mut successes = self.successes.lock();
-        if successes.0 != now.millis() / 1000 {
-            summarise(std::mem::replace(&mut *successes, (now.millis() / 1000, 0)).1);
-        }
-        successes.1 += 1;
-        successes.1 <= LOGGED
+impl Tally {
+    fn of(what: &'static str) -> Self {
+        Self { what, seen: Mutex::default() }
     }
 
+    /// Counts a line, and says whether there is room to log it.
+    fn count(&self, now: Time) -> bool {
+        let mut seen = self.seen.lock();
+        if seen.0 != now.millis() / 1000 {
+            self.summarise(std::mem::replace(&mut *seen, (now.millis() / 1000, 0)).1);
+        }
+        seen.1 += 1;
+        seen.1 <= LOGGED
+    }
+
+    fn flush(&self) {
+        let count = &mut self.seen.lock().1;
+        self.summarise(std::mem::replace(count, LOGGED.min(*count)));
+    }
+
+    fn summarise(&self, count: u64) {
+        if count > LOGGED {
+            tracing::info!("{} more jobs {}", count - LOGGED, self.what);
+        }
+    }
+}
+
+pub struct Reporter {
+    observers: OnceLock<Vec<Arc<dyn Observer>>>,
+    successes: Tally,
+    suspensions: Tally,
+}
+
+impl Default for Reporter {
+    fn default() -> Self {
+        Self {
+            observers: OnceLock::new(),
+            successes: Tally::of("succeeded"),
+            suspensions: Tally::of("were suspended"),
+        }
+    }
+}
+
+impl Reporter {
     pub fn flush(&self) {
-        let count = &mut self.successes.lock().1;
-        summarise(std::mem::replace(count, LOGGED.min(*count)));
+        self.successes.flush();
+        self.suspensions.flush();
     }
 
     /// Only the first call counts.
@@ -64,12 +98,18 @@ impl Journal {
             (&envelope.job, &envelope.id, envelope.state.attempts.saturating_add(1));
         let millis = report.usage.millis;
         match report.outcome {
-            Outcome::Ok(_) if self.count(now) => {
+            Outcome::Ok(_) if self.successes.count(now) => {
                 tracing::info!(job, id, attempt, "succeeded in {millis:.1} ms")
             }
             Outcome::Ok(_) => tracing::debug!(job, id, attempt, "succeeded in {millis:.1} ms"),
             Outcome::Snooze(wait) => {
                 tracing::info!(job, id, attempt, "snoozed for {}", Period::rounded(wait))
+            }
+            Outcome::Suspend(_) if self.suspensions.count(now) => {
+                tracing::info!(job, id, attempt, "suspended after {millis:.1} ms")
+            }
+            Outcome::Suspend(_) => {
+                tracing::debug!(job, id, attempt, "suspended after {millis:.1} ms")
             }
             Outcome::Retry { .. } | Outcome::Permanent(_) => {}
         }
@@ -81,12 +121,6 @@ impl Journal {
         report.outcome.error().inspect(|error| {
             tracing::info!(job, id, attempt, "{error}; this costs no attempt, since {why}")
         });
-    }
-}
-
-fn summarise(successes: u64) {
-    if successes > LOGGED {
-        tracing::info!("{} more jobs succeeded", successes - LOGGED);
     }
 }
 
