@@ -35,7 +35,9 @@ export class CallFailed extends Permanent {
     const failed = outcomes.filter((outcome) => outcome.error);
     const { id, error } = failed[0] as Required<ChildOutcome>;
     const more = failed.length > 1 ? ` (and ${failed.length - 1} more)` : "";
-    super(`the call "${call}" failed: the job ${job} ${id}: ${error.message}${more}`);
+    // The other lines are the child's stack trace, which would pass for this error's own.
+    const [problem] = error.message.split("\n", 1);
+    super(`the call "${call}" failed: the job ${job} ${id}: ${problem}${more}`);
     this.job = job;
     this.id = id;
     this.kind = error.kind;
