@@ -12,6 +12,12 @@ from support import FIXTURES, JOBWICK, ROOT, Site, build, execute, scaffold
 RUNTIME_JOBS = """race lottery wrapped unawaited flood timer-throws overlapping-steps
     step-beside-failure excused stray-follow-up logs address"""
 
+RUNTIME_INDEX = """
+import runtime from "./runtime.ts";
+import workflows from "./workflows.ts";
+export default { ...runtime, ...workflows };
+"""
+
 # It changes nothing that differs by job, so it belongs in the snapshot. It counts its loads.
 HEAVY = """
 const net = require("net");
@@ -48,11 +54,12 @@ def add_package(folder: Path, name: str, files: dict[str, str]) -> None:
 
 @cache
 def runtime_plugin() -> Path:
-    """The folder of a built plugin with the handlers of runtime.ts."""
+    """The folder of a built plugin with the handlers of runtime.ts and workflows.ts."""
     folder = scaffold("js", "race")
     (folder / "index.test.ts").unlink()
-    shutil.copy(FIXTURES / "runtime.ts", folder)
-    (folder / "index.ts").write_text('export { default } from "./runtime.ts";')
+    for name in ("runtime.ts", "workflows.ts"):
+        shutil.copy(FIXTURES / name, folder)
+    (folder / "index.ts").write_text(RUNTIME_INDEX)
     build(folder)
     return folder
 
