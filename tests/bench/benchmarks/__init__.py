@@ -23,6 +23,7 @@ from benchmarks import (
     site,
     snapshot,
     sqs,
+    steps,
     urls,
     waiting,
 )
@@ -58,6 +59,7 @@ BENCHMARKS = {
     "postgres": Benchmark(postgres.run, peers=("node",)),
     "snapshot": Benchmark(snapshot.run, long=True),
     "redis": Benchmark(redis.run, peers=("node",), servers=("redis",)),
+    "steps": Benchmark(steps.run, peers=("node",), servers=("redis",), long=True),
     "sqs": Benchmark(sqs.run, servers=("node",), localstack=True),
     "lambda": Benchmark(cold_start.run, peers=("node",)),
     "memory": Benchmark(memory.run, peers=("redis", "node")),

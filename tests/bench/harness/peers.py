@@ -169,4 +169,47 @@ class Graphile(Peer):
         return self.server.sql("SELECT EXISTS (SELECT FROM graphile_worker._private_jobs)") == "f"
 
 
+class Dbos(Peer):
+    """Its jobs are workflows of `steps` steps, which return their numbers and are summed."""
+
+    SLOTS = 200
+    POOL = 20
+    POLL_MS = 20
+
+    @classmethod
+    def terms(cls) -> str:
+        return (
+            f"DBOS {npm_version('@dbos-inc/dbos-sdk')} is the TypeScript library, which is faster "
+            f"than the Python one. Each process has {cls.SLOTS} slots and {cls.POOL} connections, "
+            f"and polls its queue every {cls.POLL_MS} ms. It logs no job, is timed only from its "
+            "first job to its last, and has no sandbox."
+        )
+
+    def __init__(self, session: Session, server: Postgres, steps: int) -> None:
+        self.session, self.server, self.steps = session, server, steps
+        self.command = [NODE, SCRIPTS / "dbos.js", server.url]
+        session.run(*self.command, "migrate", self.SLOTS, self.POLL_MS)
+
+    def fill(self, count: int) -> None:
+        self.session.run(*self.command, "fill", count, self.steps)
+
+    def worker(self) -> Process:
+        return self.session.start(*self.command, "work", self.POOL)
+
+    def is_empty(self) -> bool:
+        # Each look starts a client and a server process, which take CPU from the workers.
+        time.sleep(0.1 if self.session.quick else 2)
+        unfinished = "SELECT FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING')"
+        return self.server.sql(f"SELECT EXISTS ({unfinished})") == "f"
+
+    def finish(self, workers: list[Process], count: int) -> float:
+        seconds = super().finish(workers, count)
+        total = sum(range(self.steps))
+        right = f"SELECT count(*) FROM dbos.workflow_output WHERE output::json->>'json' = '{total}'"
+        expect("workflows with the right result", self.server.sql(right), str(count))
+        stored = self.server.sql("SELECT count(*) FROM dbos.operation_outputs")
+        expect("steps that DBOS stored", stored, str(count * self.steps))
+        return seconds
+
+
 REDIS_TERMS = "Redis saves nothing to disk, so a crash of Redis loses every job in it."

@@ -92,6 +92,9 @@ class Project:
         jobs = "json_extract(CAST(value AS TEXT), '$.jobs')"
         return self._number(f"SELECT sum({jobs}) FROM records WHERE part = 'line-counts'")
 
+    def sleeping(self) -> int:
+        return self._number("SELECT count(*) FROM records WHERE part GLOB 'sleeping/*'")
+
     def messages_sent(self) -> int:
         return self._number("SELECT seq FROM sqlite_sequence WHERE name = 'messages'")
 
@@ -115,13 +118,18 @@ class Project:
 
 
 class ServerProject(Project):
-    """The drill plugin on PostgreSQL or Redis, provisioned. `url` is another way to the server."""
+    """A project on PostgreSQL or Redis, provisioned. `url` is another way to the server."""
 
     def __init__(
-        self, session: Session, server: Postgres | Redis, url: str = "", **settings: object
+        self,
+        session: Session,
+        server: Postgres | Redis,
+        url: str = "",
+        plugin: str = "drill",
+        **settings: object,
     ) -> None:
         self.server, self.url = server, url or server.url
-        super().__init__(session, "drill", None, **settings)
+        super().__init__(session, plugin, None, **settings)
         self.run("provision")
 
     def _backend(self) -> list[str]:
