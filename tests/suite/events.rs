@@ -141,7 +141,7 @@ async fn an_application_sends_an_event_through_the_inbox(backend: Backend) {
             let body = json!({ "event": "paid", "key": "7", "payload": payload }).to_string();
             Server::shared("redis")
                 .await
-                .command(&["XADD", &format!("{{{name}}}:inbox"), "*", "body", &body])
+                .command::<String>(&["XADD", &format!("{{{name}}}:inbox"), "*", "body", &body])
                 .await;
         }
     }

@@ -137,14 +137,14 @@ async fn a_suspension_sends_follow_ups_and_a_resume_does_not_send_them_again(bac
 
 async fn progress_renews_the_attempts(backend: Backend) {
     let world = World::new(backend, JOBS).await;
-    for path in ["/a", "/b", "/c"] {
+    for path in ["/one", "/two", "/three"] {
         world.site.at_first(path, 1, Reply::status(500));
     }
     world.site.always("/broken", Reply::status(500));
-    let [a, b, c, broken] = ["a", "b", "c", "broken"].map(|name| step(&world, name));
+    let [a, b, c, broken] = ["one", "two", "three", "broken"].map(|name| step(&world, name));
     let id = start(&world, json!([a, b, sleep("nap", SECOND), c, broken])).await;
     world.pass(10 * MINUTE, 10).await;
-    assert_eq!(["/a", "/b", "/c", "/broken"].map(|path| world.site.hits(path)), [2, 2, 2, 2]);
+    assert_eq!(["/one", "/two", "/three", "/broken"].map(|path| world.site.hits(path)), [2, 2, 2, 2]);
     assert_eq!(world.failure(&id).await.job.state.attempts, 5);
 }
 
@@ -247,7 +247,7 @@ async fn a_job_that_fails_after_a_wait_can_be_replayed_and_retried(backend: Back
     let wait = json!({ "wait": { "event": "go", "timeout": 1000 } });
     let call = json!({ "call": { "name": "c", "job": "double", "payloads": [4] } });
     let actions =
-        json!([step(&world, "a"), sleep("nap", SECOND), wait, call, ask(&world, "/broken")]);
+        json!([step(&world, "first"), sleep("nap", SECOND), wait, call, ask(&world, "/broken")]);
     let id = start(&world, actions).await;
     world.pass(5 * MINUTE, 5).await;
 
@@ -266,7 +266,7 @@ async fn a_job_that_fails_after_a_wait_can_be_replayed_and_retried(backend: Back
     world.engine.failed.retry(&[failed]).await.unwrap();
     world.drain().await;
     assert_eq!(world.result_of(&id).await, json!(["timed out", 8]));
-    assert_eq!((world.site.hits("/a"), world.site.hits("/broken")), (1, 3));
+    assert_eq!((world.site.hits("/first"), world.site.hits("/broken")), (1, 3));
 }
 
 #[tokio::test]

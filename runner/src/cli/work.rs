@@ -35,7 +35,7 @@ pub struct Args {
     /// Serve only this queue. Repeat it, or use commas, for several
     #[arg(long = "queue", env = "JOBWICK_QUEUES", value_delimiter = ',', value_name = "NAME")]
     queues: Vec<String>,
-    /// Exit once the queues, the lines and the DLQ hold nothing, and due alerts have been tried
+    /// Exit once the queues, the lines and the DLQ hold nothing, no sleep is about to end, and due alerts have been tried
     #[arg(long)]
     until_empty: bool,
     /// Serve /metrics, /health, POST /jobs/NAME and the API here. Any address but loopback needs a token

@@ -92,8 +92,10 @@ impl Checker<'_> {
     }
 
     fn attempts_are_only_for_failures(&self) -> Result<()> {
+        // A step that is kept on a later attempt renews them.
+        let most = |run: &Run| if run.script.has_step { 2 * ATTEMPTS - 1 } else { ATTEMPTS };
         ensure!(
-            self.ledger.runs.iter().all(|run| run.attempt <= ATTEMPTS),
+            self.ledger.runs.iter().all(|run| run.attempt <= most(run)),
             "a job has too many attempts"
         );
         let is_scripted = |failed: &&Failed| {
@@ -108,7 +110,7 @@ impl Checker<'_> {
                 .map(|run| run.attempt)
                 .collect();
             ensure!(
-                real.len() == ATTEMPTS as usize,
+                real.len() >= ATTEMPTS as usize,
                 "{} was given up after only {runs:?}: {:?}",
                 failed.job.id,
                 failed.failure()

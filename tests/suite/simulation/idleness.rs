@@ -24,7 +24,7 @@ pub fn shares_key(run: &Run, key: Option<&str>, script: &Script) -> bool {
 }
 
 fn may_start(job: &Envelope, settings: &JobType, ledger: &Ledger, now: Time) -> bool {
-    let script: Script = serde_json::from_str(job.payload.get()).unwrap();
+    let script: Script = serde_json::from_str(job.payload.get()).unwrap_or_default();
     let runs = |key: &Option<String>| {
         let is_rival = |run: &&Run| run.job == job.job && shares_key(run, key.as_deref(), &script);
         ledger.runs.iter().filter(is_rival).collect::<Vec<_>>()
