@@ -49,7 +49,7 @@ impl Client {
         let (source, aws) = (Source::read(config.as_ref())?, Aws::default());
         let config = Arc::new(source.resolve(Secrets::Optional, &aws).await?);
         let parts = backend::open(&source, &config, &aws, None).await?;
-        Ok(Self(Engine::new(send_only::setup(config), parts.queue, parts.store, parts.clock)))
+        Ok(Self(Engine::new(send_only::setup(config, &aws), parts.queue, parts.store, parts.clock)))
     }
 
     #[doc(hidden)]

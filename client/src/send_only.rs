@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use jobwick_core::backend::Aws;
+use jobwick_core::blobs::Storage;
 use jobwick_core::config::{Channel, Config};
 use jobwick_core::engine::{Alert, Channels, Invocation, Refusal, Sandbox, Setup};
 use jobwick_core::job::{Fault, Kind, Outcome, Report};
@@ -11,8 +13,9 @@ const WHY: &str = "this program only sends jobs";
 
 struct SendOnly;
 
-pub(crate) fn setup(config: Arc<Config>) -> Setup {
-    Setup { config, sandbox: Arc::new(SendOnly), channels: Arc::new(SendOnly) }
+pub(crate) fn setup(config: Arc<Config>, aws: &Aws) -> Setup {
+    let storage = Arc::new(Storage::new(&config, aws));
+    Setup { config, sandbox: Arc::new(SendOnly), channels: Arc::new(SendOnly), storage }
 }
 
 #[async_trait]

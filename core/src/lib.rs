@@ -3,6 +3,7 @@
 
 pub mod backend;
 pub mod batcher;
+pub mod blobs;
 pub mod config;
 pub mod engine;
 pub mod files;

@@ -14,7 +14,12 @@ pub const SPARE: usize = 16 * KIB;
 pub const JOB: usize = MESSAGE - SPARE;
 /// A job from an inbox that has no room in a message is kept in the store, up to this size.
 pub const STORED_JOB: usize = 3 * MIB;
-pub const RESULT: usize = JOB;
+/// A payload or a result. One that has no room in a message is stored as a blob.
+pub const PAYLOAD: usize = 64 * MIB;
+/// A request or a row that holds a payload, with what else describes the job.
+pub const WITH_PAYLOAD: usize = PAYLOAD + MESSAGE;
+/// A step's result, or an entry of the cache.
+pub const ENTRY: usize = JOB;
 pub const NAME: usize = 64;
 pub const ID: usize = 128;
 pub const KEY: usize = 512;
@@ -32,7 +37,7 @@ pub const STEPS: usize = 100_000;
 pub const WAITS: usize = 10_000;
 pub const JOURNAL: usize = 64 * MIB;
 /// The results of one call's children.
-pub const CALL_RESULTS: usize = 32 * MIB;
+pub const CALL_RESULTS: usize = WITH_PAYLOAD;
 pub const ERROR_MESSAGE: usize = 2 * KIB;
 pub const DELAY: Duration = DAY.saturating_mul(3660);
 
@@ -64,8 +69,24 @@ pub const LOG_LINE: usize = 8 * KIB;
 /// Past this much output an attempt fails.
 pub const LOG_FLOOD: usize = 64 * MIB;
 pub const RANDOM: usize = MIB;
-pub const FOLLOW_UP_BYTES: usize = 32 * MIB;
-pub const HOST_CALL: usize = 32 * MIB;
+pub const FOLLOW_UP_BYTES: usize = WITH_PAYLOAD;
+pub const HOST_CALL: usize = PAYLOAD + 16 * MIB;
+/// A message from PostgreSQL, other than a row of a job's query.
+pub const POSTGRES_MESSAGE: usize = 64 * MIB;
+/// A file is read in pieces of this size, and uploaded in parts of which S3 takes 10,000.
+pub const FILE_PIECE: usize = MIB;
+pub const FILE_PART: usize = 8 * MIB;
+pub const FILE: u64 = 10_000 * FILE_PART as u64;
+/// As on S3.
+pub const FILE_KEY: usize = KIB;
+pub const LINK: Duration = DAY.saturating_mul(7);
+/// What one attempt may have open.
+pub const OPEN_FILES: usize = 64;
+pub const ROW_STREAMS: usize = 16;
+/// Rows stream in pages of about this size.
+pub const ROW_PAGE: usize = 256 * KIB;
+/// The rows of a stream that wait on disk while other statements run.
+pub const ROW_SPOOL: u64 = 8192 * MIB as u64;
 /// A streamed body is unpacked, and a small one kept ready, in pieces of this size.
 pub const PIECE: usize = 64 * KIB;
 /// The requests that one attempt may have open, and how many of them may have a connection.

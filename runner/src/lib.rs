@@ -10,7 +10,7 @@ mod client;
 pub use client::Client;
 pub use jobwick_client::Job;
 #[doc(hidden)]
-pub use jobwick_core::{backend, config, engine, job, limits, random, redact, routes, time};
+pub use jobwick_core::{backend, blobs, config, engine, job, limits, random, redact, routes, time};
 
 use jobwick_core::{batcher, files, net, resources, tls};
 

@@ -78,7 +78,7 @@ async fn a_job_in_the_inbox_is_found_and_cancelled_with_no_worker(backend: Backe
     }
     // The orders must outlast the wait in the inbox.
     world.clock.advance(HOUR);
-    world.engine.see_orders_through().await.unwrap();
+    world.engine.do_slow_work().await.unwrap();
     world.clock.advance(20 * DAY);
     world.pass(HOUR, 2).await;
     assert_eq!(world.jobs_in(State::Cancelled).await.len(), 3);

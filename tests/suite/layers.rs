@@ -22,9 +22,10 @@ fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
 }
 
 /// Each part may import only those before it.
-const ENGINE_LAYERS: [&str; 20] = [
+const ENGINE_LAYERS: [&str; 22] = [
     "records",
     "ports",
+    "payloads",
     "send",
     "alerts",
     "history",
@@ -40,6 +41,7 @@ const ENGINE_LAYERS: [&str; 20] = [
     "inboxes",
     "failed",
     "jobs",
+    "sweep",
     "delivery",
     "status",
     "tick",

@@ -108,7 +108,7 @@ pub fn sqs(
 
 /// A command that runs no job reads the config without the references that it cannot resolve.
 pub fn check_resolved(source: &Source, key: &str, text: &str) -> Result<()> {
-    let reference = text.find("${").and_then(|start| text[start..].split_inclusive('}').next());
+    let reference = crate::config::first_reference(text);
     let message =
         format!("{} has no value; set the environment variable", reference.unwrap_or_default());
     ensure!(reference.is_none(), source.error(&["backend", key], &message));

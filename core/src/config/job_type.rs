@@ -40,6 +40,7 @@ pub struct JobType {
     pub credentials: Vec<Credential>,
     pub secrets: BTreeMap<String, String>,
     pub sql: Vec<String>,
+    pub files: Vec<String>,
     pub mail: bool,
     pub cache: Vec<String>,
     pub once: bool,
@@ -99,6 +100,7 @@ impl Default for JobType {
             credentials: Vec::new(),
             secrets: BTreeMap::new(),
             sql: Vec::new(),
+            files: Vec::new(),
             mail: false,
             cache: Vec::new(),
             once: false,
@@ -130,7 +132,8 @@ impl JobType {
         let origins = self.http.iter().filter_map(Grant::exact_origin);
         let databases = self.sql.iter().map(|name| Self::database_dependency(name));
         let mail = self.mail.then(|| Self::MAIL_DEPENDENCY.into());
-        origins.chain(databases).chain(mail).filter(|_| self.breaker)
+        let files = self.files.iter().map(|name| Self::files_dependency(name));
+        origins.chain(databases).chain(files).chain(mail).filter(|_| self.breaker)
     }
 
     /// A refusal, with the config line that would allow the call.
@@ -152,6 +155,20 @@ impl JobType {
 
     pub fn database_dependency(name: &str) -> String {
         format!("database:{name}")
+    }
+
+    pub fn files_dependency(name: &str) -> String {
+        format!("files:{name}")
+    }
+
+    /// Each key that names a field of the payload, with the field.
+    pub fn key_fields(&self) -> [(&'static str, &Option<String>); 4] {
+        [
+            ("rate_key", &self.rate_key),
+            ("concurrency_key", &self.concurrency_key),
+            ("fair_key", &self.fair_key),
+            ("debounce_key", &self.debounce_key),
+        ]
     }
 }
 

@@ -83,17 +83,17 @@ impl Source {
 
     /// Each reference, with the offset of its first use.
     pub fn references(&self) -> Result<BTreeMap<Reference, usize>, ConfigError> {
-        self.references_under(None)
+        self.references_under(|_| true)
     }
 
-    /// The same, in one of the file's tables or in all.
+    /// The same, in those of the file's tables that are wanted.
     pub(super) fn references_under(
         &self,
-        table: Option<&str>,
+        is_wanted: impl Fn(&str) -> bool,
     ) -> Result<BTreeMap<Reference, usize>, ConfigError> {
         let mut found = BTreeMap::new();
         self.tree(&mut |template| {
-            let is_wanted = table.is_none_or(|table| template.keys[0] == table);
+            let is_wanted = is_wanted(&template.keys[0]);
             for piece in template.pieces.into_iter().filter(|_| is_wanted) {
                 if let Piece::Reference(reference) = piece {
                     found.entry(reference).or_insert(template.offset);
@@ -133,6 +133,7 @@ impl Source {
             self.error_at(error.span().map_or(0, |span| span.start), &message)
         })?;
         config.secrets = secrets;
+        config.file.clone_from(&self.path);
         config.folder = self.path.parent().unwrap_or(Path::new("")).into();
         complete(&mut config);
         check::check(&config)
@@ -204,7 +205,7 @@ impl Source {
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
         // A line of this kind may hold a credential that was typed in.
         let (key, _) = line.split_once('=').unwrap_or((line, ""));
-        let private = ["url", "secret", "transport", "credentials", "value", "token"];
+        let private = ["url", "secret", "transport", "credentials", "value", "token", "access_key"];
         let hidden = private.iter().any(|word| key.contains(word)) && line.contains('=');
         let line = if hidden { format!("{key}= …") } else { limits::shorten(line, 200) };
         ConfigError(format!(
@@ -248,6 +249,12 @@ fn complete(config: &mut Config) {
                 let token = value.rsplit(' ').next().unwrap_or(value);
                 config.secrets.add(token, &format!("${{{name}}}"));
             }
+        }
+    }
+    let locations = config.files.values().chain(&config.payloads);
+    for key in locations.filter_map(|location| location.secret_key.as_ref()) {
+        if config.secrets.text(key) == *key && !key.contains("${") {
+            config.secrets.add(key, "${secret_key}");
         }
     }
     let mut counts = BTreeMap::<String, u32>::new();

@@ -6,6 +6,7 @@ mod database_url;
 mod grant;
 mod job_type;
 mod load;
+mod location;
 mod mailbox;
 mod notify;
 mod redis_url;
@@ -28,10 +29,11 @@ pub use database_url::{DatabaseUrl, Protocol, Server, TlsMode, is_local_host};
 pub use grant::{Access, Grant, is_public};
 pub use job_type::{AlertOn, Credential, JobType};
 pub use load::{ConfigError, Source};
+pub use location::{Location, PAYLOAD_BUCKET, Root, real_path};
 pub use mailbox::mailbox;
 pub use notify::{Channel, ChannelKind, Notify};
 pub use redis_url::RedisUrl;
-pub use reference::{Piece, Reference};
+pub use reference::{Piece, Reference, first_in as first_reference};
 pub use resolve::Secrets;
 pub use route::{Origin, Route};
 pub use schedule::Schedule;
@@ -62,9 +64,14 @@ pub struct Config {
     pub schedules: Vec<Schedule>,
     pub routes: Vec<Route>,
     pub databases: BTreeMap<String, Database>,
+    pub files: BTreeMap<String, Location>,
+    /// Where payloads and results go that have no room in a message.
+    pub payloads: Option<Location>,
     pub mail: Mail,
     pub breaker: Breaker,
 
+    #[serde(skip)]
+    file: PathBuf,
     /// The folder that paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -87,8 +94,11 @@ impl Default for Config {
             schedules: Vec::new(),
             routes: Vec::new(),
             databases: BTreeMap::new(),
+            files: BTreeMap::new(),
+            payloads: None,
             mail: Mail::default(),
             breaker: Breaker::default(),
+            file: PathBuf::new(),
             folder: PathBuf::new(),
             secrets: Redactor::default(),
         }
@@ -130,6 +140,22 @@ impl Config {
     /// Where the embedded backend keeps its files.
     pub fn state_folder(&self) -> PathBuf {
         self.folder.join(".jobwick")
+    }
+
+    /// `None` on AWS stands for the module's bucket, and on PostgreSQL and Redis for nowhere.
+    pub fn payload_location(&self) -> Option<Location> {
+        let is_embedded = self.backend.kind == BackendKind::Embedded;
+        self.payloads.clone().or_else(|| is_embedded.then(|| Location::at(".jobwick/payloads")))
+    }
+
+    pub fn may_store_payloads(&self) -> bool {
+        self.backend.kind == BackendKind::Aws || self.payload_location().is_some()
+    }
+
+    /// The fields of a payload that any job type's limits, fairness or debounce go by.
+    pub fn key_fields(&self) -> impl Iterator<Item = &str> {
+        let jobs = self.jobs.values();
+        jobs.flat_map(|job| job.key_fields()).filter_map(|(_, field)| field.as_deref())
     }
 
     pub fn embedded_file(&self) -> PathBuf {

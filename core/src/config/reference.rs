@@ -130,3 +130,8 @@ impl fmt::Display for Reference {
         }
     }
 }
+
+/// The first reference in `text`. After a config has been read, that is one which has no value.
+pub fn first_in(text: &str) -> Option<&str> {
+    text[text.find("${")?..].split_inclusive('}').next()
+}

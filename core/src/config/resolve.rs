@@ -12,7 +12,7 @@ use crate::backend::Aws;
 pub enum Secrets {
     Needed,
     /// A producer or an operator need not hold the jobs' secrets. It reads what its environment has,
-    /// and fetches only what `[backend]` refers to.
+    /// and fetches only what `[backend]` and `[payloads]` refer to.
     Optional,
 }
 
@@ -21,8 +21,9 @@ type Values = Result<BTreeMap<Reference, String>, (Reference, Error)>;
 impl Source {
     pub async fn resolve(&self, secrets: Secrets, aws: &Aws) -> Result<Config, ConfigError> {
         let offsets = self.references()?;
-        let to_fetch =
-            self.references_under((secrets == Secrets::Optional).then_some("backend"))?;
+        let is_fetched =
+            |table: &str| secrets == Secrets::Needed || ["backend", "payloads"].contains(&table);
+        let to_fetch = self.references_under(is_fetched)?;
         let values = async {
             let mut values = from_environment(offsets.keys(), secrets)?;
             values.extend(fetch(aws, to_fetch.into_keys().collect()).await?);

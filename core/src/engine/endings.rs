@@ -206,6 +206,7 @@ impl Endings {
         if ending == Ending::Cancelled {
             Box::pin(Journals(&self.records).end(job)).await?;
             self.discard_records(job, Vec::new()).await;
+            Box::pin(self.outbox.payloads.release_job(job)).await;
         }
         Ok(())
     }
@@ -274,5 +275,6 @@ fn next_in_chain(job: &Envelope, result: &Json, now: Time) -> Option<Envelope> {
     next.group.clone_from(&job.group);
     next.state.previous = Some(result.clone());
     next.state.member = member;
+    next.stamp_version();
     Some(next)
 }

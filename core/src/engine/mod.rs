@@ -15,6 +15,7 @@ mod flow;
 mod history;
 mod inboxes;
 mod jobs;
+mod payloads;
 mod plugin_store;
 mod ports;
 mod records;
@@ -22,6 +23,7 @@ mod retired;
 mod send;
 mod status;
 mod steps;
+mod sweep;
 mod tick;
 mod workers;
 
@@ -43,6 +45,7 @@ pub use jobs::{
     Action, Cursor, EarlierRun, JobDetail, JobListing, JobPage, JobView, LiveOutcomes, Outcomes,
     StateCounts, Steered, Task, TooManyOrders, Which,
 };
+pub use payloads::{NowhereToStore, Payloads};
 pub use ports::{
     Alert, Channels, Control, Event, Interruption, Invocation, Refusal, Sandbox, Setup, Shared,
     Steps,
@@ -68,11 +71,13 @@ use flow::{Breakers, Gates, Joins, Lines, Slots, Switchboard};
 use history::{AgeWatch, History, Reporter, Stats};
 use inboxes::Inboxes;
 use jobs::{Actions, Jobs};
+use plugin_store::PluginStore;
 use ports::LiveSetup;
 use records::Records;
 use retired::RetiredQueues;
 use send::{Outbox, Producer, Scheduled, UniqueKeys};
 use steps::{Session, Sleepers};
+use sweep::Sweeper;
 use workers::{Running, Workers};
 
 pub struct Engine {
@@ -99,6 +104,9 @@ pub struct Engine {
     pub alerts: Alerts,
     pub stats: Arc<Stats>,
     pub reporter: Arc<Reporter>,
+    pub payloads: Payloads,
+    pub sweeper: Sweeper,
+    pub shared: Arc<dyn Shared>,
     /// Rings after each reload.
     pub reloaded: Notify,
 
@@ -124,7 +132,9 @@ impl Engine {
         let records = Records::new(store, clock);
         let metered = queue.call_limits().metered;
 
-        let outbox = Outbox::new(setup.clone(), records.clone(), queue.clone());
+        let payloads = Payloads::new(setup.clone(), records.clone());
+        let shared = Arc::new(PluginStore { records: records.clone(), payloads: payloads.clone() });
+        let outbox = Outbox::new(setup.clone(), records.clone(), queue.clone(), payloads.clone());
         let producer = Producer::new(setup.clone(), records.clone(), outbox.clone());
         let scheduled = Scheduled::new(records.clone());
         let unique_keys = UniqueKeys::new(records.clone());
@@ -220,7 +230,8 @@ impl Engine {
         let processor = Processor {
             setup: setup.clone(),
             records: records.clone(),
-            shared: Arc::new(records.clone()),
+            shared: shared.clone(),
+            payloads: payloads.clone(),
             outbox: outbox.clone(),
             scheduled: scheduled.clone(),
             unique_keys,
@@ -242,7 +253,18 @@ impl Engine {
             stats: stats.clone(),
             reporter: reporter.clone(),
         };
+        let sweeper = Sweeper {
+            setup: setup.clone(),
+            records: records.clone(),
+            outbox: outbox.clone(),
+            batches: batches.clone(),
+            failed: failed.clone(),
+            jobs: jobs.clone(),
+        };
         Arc::new(Self {
+            payloads,
+            sweeper,
+            shared,
             uploads: Uploads::new(records.clone(), producer.clone(), batches.clone()),
             failed,
             actions: Actions(jobs.clone()),
@@ -309,8 +331,8 @@ impl Engine {
     pub fn invocation(&self, job: Arc<JobType>, envelope: Arc<Envelope>) -> Invocation {
         let timeout = job.timeout.0;
         Invocation {
-            shared: Arc::new(self.records.clone()),
-            steps: Arc::new(Session::new(self.records.clone(), envelope.clone(), timeout, true)),
+            shared: self.shared.clone(),
+            steps: Arc::new(Session::new(self.records.clone(), self.payloads.clone(), envelope.clone(), timeout, true)),
             job,
             envelope,
             timeout,

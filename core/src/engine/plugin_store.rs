@@ -1,17 +1,20 @@
-//! The parts of the store that a plugin can reach: the cache, and a batch's results.
+//! The parts of the store that a plugin can reach: the cache, a batch's results, and what its files need.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Write;
+use crate::backend::{Key, Write};
+use crate::blobs::{OpenUpload, UploadNotes};
+use crate::engine::payloads::{Payloads, Sweep};
 use crate::engine::batch::results_page;
 use crate::engine::ports::Shared;
 use crate::engine::records::{Change, Records, keys, put};
-use crate::job::{Json, json};
-use crate::time::Time;
+use crate::job::{Json, json, new_id};
+use crate::time::{MINUTE, Time};
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -19,10 +22,15 @@ struct Entry {
     expires: Time,
 }
 
+pub struct PluginStore {
+    pub(super) records: Records,
+    pub(super) payloads: Payloads,
+}
+
 #[async_trait]
-impl Shared for Records {
+impl Shared for PluginStore {
     async fn cache_get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
-        Ok(self
+        Ok(self.records
             .get::<Entry>(&keys::cache(namespace, key))
             .await?
             .map(|entry| entry.value.value.get().into()))
@@ -35,14 +43,14 @@ impl Shared for Records {
         value: Option<&str>,
         ttl: Duration,
     ) -> Result<()> {
-        let (key, expires) = (keys::cache(namespace, key), self.now() + ttl);
+        let (key, expires) = (keys::cache(namespace, key), self.records.now() + ttl);
         let write = match value {
             Some(value) => {
                 put(key, &Entry { value: serde_json::from_str(value)?, expires }).until(expires)
             }
             None => Write::delete(key),
         };
-        self.write([write]).await
+        self.records.write([write]).await
     }
 
     async fn cache_add(
@@ -63,10 +71,45 @@ impl Shared for Records {
                 sum,
             )
         };
-        self.update(&keys::cache(namespace, key), add).await
+        self.records.update(&keys::cache(namespace, key), add).await
     }
 
     async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String> {
-        results_page(self, batch, cursor).await
+        results_page(&self.records, &self.payloads, batch, cursor).await
+    }
+
+    fn upload_notes(&self, files: &str, longest: Duration) -> Arc<dyn UploadNotes> {
+        let key = keys::sweep(self.records.now() + longest + MINUTE, &new_id());
+        Arc::new(NotedUpload { records: self.records.clone(), files: files.into(), key })
+    }
+
+    async fn link_secret(&self) -> Result<String> {
+        let keep = |found: Option<String>, _| match found {
+            Some(secret) => (Change::Keep, secret),
+            None => {
+                let secret = hex::encode(rand::random::<[u8; 32]>());
+                (Change::Put(secret.clone(), None), secret)
+            }
+        };
+        self.records.update(&keys::link_secret(), keep).await
+    }
+}
+
+struct NotedUpload {
+    records: Records,
+    files: String,
+    key: Key,
+}
+
+#[async_trait]
+impl UploadNotes for NotedUpload {
+    async fn note(&self, upload: &OpenUpload) -> Result<()> {
+        let sweep = Sweep::Upload { files: self.files.clone(), upload: upload.clone() };
+        self.records.write([put(self.key.clone(), &sweep)]).await
+    }
+
+    async fn forget(&self) {
+        // Otherwise the sweep finds that there is nothing to abort.
+        let _ = self.records.store.commit_unsynced(vec![Write::delete(self.key.clone())]).await;
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Engine;
 use super::flow::Pausable;
@@ -69,10 +69,14 @@ impl Engine {
         fired
     }
 
-    /// Finishes what operators have begun. It may take long, so it is apart from the tick.
-    pub async fn see_orders_through(&self) -> Result<()> {
-        let (orders, actions) = tokio::join!(self.jobs.recheck_orders(), self.actions.resume());
-        orders.and(actions)
+    /// Finishes what operators have begun, and sweeps. It may take long, so it is apart from the tick.
+    pub async fn do_slow_work(&self) -> Result<()> {
+        let (orders, actions, swept) = tokio::join!(
+            self.jobs.recheck_orders(),
+            self.actions.resume(),
+            Box::pin(self.sweeper.sweep())
+        );
+        orders.and(actions).and(swept.context("cannot remove what is no longer needed"))
     }
 
     /// Alerts about each queue on which jobs have waited with no worker. Says whether there is one.

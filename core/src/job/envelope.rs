@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Failure, Fault, JournalId, Json, RunnerState, Signal, check_batch_name, did_you_mean, new_id,
+    BlobRef, Failure, Fault, JournalId, Json, RunnerState, Signal, check_batch_name, did_you_mean, identity, new_id,
     parse_json, time_in_id,
 };
 use crate::limits;
@@ -92,7 +92,32 @@ impl Envelope {
     /// would be harmed by that gets version 2, which such a worker refuses.
     pub fn stamp_version(&mut self) {
         let RunnerState { resumed, caller, signal, .. } = &self.state;
-        self.v = if *resumed > 0 || caller.is_some() || signal.is_some() { 2 } else { 1 };
+        let has_steps = *resumed > 0 || caller.is_some() || signal.is_some();
+        self.v = if has_steps || self.has_blobs() { 2 } else { 1 };
+    }
+
+    /// The blobs that hold its payloads and results. One may come twice.
+    pub fn blobs(&self) -> impl Iterator<Item = BlobRef<'_>> {
+        let RunnerState { previous, member, finished, .. } = &self.state;
+        let values = self.payloads()
+            .chain(previous)
+            .chain(member.iter().flat_map(|member| &member.input))
+            .chain(finished.iter().map(|finished| &finished.result));
+        values.filter_map(|value| BlobRef::of(value))
+    }
+
+    /// Its own payload, and those that its chain has.
+    pub fn payloads(&self) -> impl Iterator<Item = &Json> {
+        [&self.payload].into_iter().chain(self.chain.iter().flat_map(|next| &next.payload))
+    }
+
+    pub fn payloads_mut(&mut self) -> impl Iterator<Item = &mut Json> {
+        let in_chain = self.chain.iter_mut().flat_map(|next| &mut next.payload);
+        [&mut self.payload].into_iter().chain(in_chain)
+    }
+
+    pub fn has_blobs(&self) -> bool {
+        self.blobs().next().is_some()
     }
 
     /// Makes a new job first due at `time`.
@@ -261,7 +286,7 @@ impl Envelope {
 
     /// Tells this job's `once` steps from those of another job that was given its id.
     pub fn step_owner(&self) -> String {
-        let by_content = || super::derived_id(&[&self.job, self.payload.get()])[..16].to_owned();
+        let by_content = || super::derived_id(&[&self.job, identity(&self.payload)])[..16].to_owned();
         self.state.steps_of.clone().unwrap_or_else(by_content)
     }
 
@@ -304,14 +329,14 @@ impl Envelope {
     /// Tells this run from the job's other runs, and from another job that was given its id.
     pub fn run_key(&self) -> String {
         let body = self.state.failure.as_ref().and_then(|failure| failure.body.as_deref());
-        let content = body.filter(|_| self.job.is_empty()).unwrap_or(self.payload.get());
+        let content = body.filter(|_| self.job.is_empty()).unwrap_or(identity(&self.payload));
         format!("{:04}-{}", self.state.run, &super::derived_id(&[&self.job, content])[..8])
     }
 
     /// A job that follows from this one. `parts` tell it from its siblings, so a parent that
     /// runs twice gives it the same id.
     pub fn child(&self, job: &str, payload: Json, parts: &[&str], now: Time) -> Self {
-        let id = super::derived_id(&[&[&*self.id, job, payload.get()], parts].concat());
+        let id = super::derived_id(&[&[&*self.id, job, identity(&payload)], parts].concat());
         let state = RunnerState {
             depth: self.state.depth.saturating_add(1),
             depth_from: self.state.depth_from,

@@ -1,6 +1,7 @@
 //! The words that every layer shares: a job's envelope, and how an attempt can end.
 
 mod attempt;
+mod blob;
 mod display;
 mod envelope;
 mod fault;
@@ -22,6 +23,7 @@ pub use attempt::{
     Contact, Effects, FollowUp, Health, Level, LogLine, NewBatch, Outcome, Progress, Report,
     TimedCall, Usage,
 };
+pub use blob::{BlobRef, identity, poses_as_blob, whole_size};
 pub use display::{glimpse, pretty};
 pub use envelope::{Envelope, Step, VERSION};
 pub use fault::{Fault, Kind};
@@ -78,6 +80,11 @@ pub fn derived_id(parts: &[&str]) -> String {
         hash.update(part);
     }
     hex::encode(&hash.finalize()[..16])
+}
+
+/// In hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
 }
 
 /// A quick hash that is the same in every process and release. Stored data depends on it.

@@ -14,7 +14,7 @@ use crate::net::Stream;
 /// How much is asked of the socket at a time.
 const READ: usize = 16 * limits::KIB;
 /// No message but a row has a reason to be larger.
-const LARGEST_OTHER: usize = 2 * limits::HOST_CALL;
+const LARGEST_OTHER: usize = limits::POSTGRES_MESSAGE;
 
 pub enum Received {
     Message(Message),

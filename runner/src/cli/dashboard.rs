@@ -41,9 +41,9 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
             tokio::time::sleep(10 * SECOND).await;
         }
     };
-    let see_orders_through = async {
+    let do_slow_work = async {
         loop {
-            if let Err(error) = engine.see_orders_through().await {
+            if let Err(error) = engine.do_slow_work().await {
                 tracing::warn!("cannot finish what operators began, and will try again: {error:#}");
             }
             tokio::time::sleep(20 * SECOND).await;
@@ -52,7 +52,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     tokio::select! {
         () = signals.next() => Ok(()),
         never = stand_in => never,
-        never = see_orders_through => never,
+        never = do_slow_work => never,
     }
 }
 

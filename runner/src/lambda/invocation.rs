@@ -191,7 +191,7 @@ impl<'a> Invocation<'a> {
         // What takes longer goes on with the next tick.
         let orders = async {
             let stop = self.attempts.min(Instant::now() + 50 * SECOND);
-            timeout_at(stop, Box::pin(self.engine.see_orders_through())).await.unwrap_or(Ok(()))
+            timeout_at(stop, Box::pin(self.engine.do_slow_work())).await.unwrap_or(Ok(()))
         };
         let work = async {
             let (ticked, tended, rung, alerted, announced, seen_through) = tokio::join!(

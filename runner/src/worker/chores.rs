@@ -151,16 +151,16 @@ impl Worker {
     }
 
     /// What is cut off here, another worker takes up.
-    pub(super) async fn see_orders_through(&self) {
+    pub(super) async fn do_slow_work(&self) {
         let look = async || {
             if !self.queues.is_empty() {
                 self.engine.watch_for_workers().await?;
             }
-            Box::pin(self.engine.see_orders_through()).await
+            Box::pin(self.engine.do_slow_work()).await
         };
         while let Some(looked) = self.stop.run_until_cancelled(look()).await {
             if let Err(error) = looked {
-                tracing::warn!("cannot finish what operators began, and will try again: {error:#}");
+                tracing::warn!("cannot finish a chore, and will try again: {error:#}");
             }
             self.nap(4 * self.interval()).await;
         }

@@ -86,7 +86,7 @@ impl Worker {
                 self.alert(),
                 self.flush_stats(),
                 self.tidy_history(),
-                self.see_orders_through(),
+                self.do_slow_work(),
                 self.stop_when_empty(&lanes, &presence),
                 consumers
             );

@@ -294,7 +294,7 @@ impl World {
     pub async fn drain(&self) {
         while self.engine.inboxes.sort_some().await.is_ok_and(|sorted| sorted == Sorted::Some) {}
         let _ = self.engine.tick(Duration::ZERO).await;
-        let _ = self.engine.see_orders_through().await;
+        let _ = self.engine.do_slow_work().await;
         loop {
             while self.step(&self.engine).await {}
             while self

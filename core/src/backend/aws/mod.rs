@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, SdkConfig};
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_sqs::config::SharedHttpClient;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_http_client::Connector;
@@ -31,12 +31,18 @@ pub use sqs::Sqs;
 pub struct Aws {
     settings: Arc<OnceCell<SdkConfig>>,
     endpoint: Option<String>,
+    region: Option<String>,
 }
 
 impl Aws {
     /// Talks to `endpoint` in place of `AWS_ENDPOINT_URL`.
     pub fn at(endpoint: &str) -> Self {
         Self { endpoint: Some(endpoint.into()), ..Self::default() }
+    }
+
+    /// The same settings, for a service in another region.
+    pub fn in_region(&self, region: &str) -> Self {
+        Self { endpoint: self.endpoint.clone(), region: Some(region.into()), ..Self::default() }
     }
 
     pub async fn settings(&self) -> Result<&SdkConfig> {
@@ -49,6 +55,9 @@ impl Aws {
                 .timeout_config(timeouts(Duration::from_secs(10), Duration::from_secs(25)));
             if let Some(endpoint) = &self.endpoint {
                 loader = loader.endpoint_url(endpoint);
+            }
+            if let Some(region) = &self.region {
+                loader = loader.region(Region::new(region.clone()));
             }
             let settings = loader.load().await;
             ensure!(settings.region().is_some(), "no AWS region is set; set AWS_REGION");

@@ -189,6 +189,12 @@ impl Sqs {
         Ok(url)
     }
 
+    /// The AWS account that owns the queues.
+    pub async fn account(&self) -> Result<String> {
+        let url = self.url(crate::config::DEFAULT_QUEUE).await?;
+        Ok(url.rsplit('/').nth(1).context("the queue's URL names no account")?.into())
+    }
+
     pub(super) async fn attributes(&self, queue: &str) -> Result<Attributes> {
         let call = self.client().await?.get_queue_attributes().queue_url(self.url(queue).await?);
         let answer = call.attribute_names(QueueAttributeName::All).send().await.map_err(explain)?;

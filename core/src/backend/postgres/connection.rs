@@ -147,7 +147,7 @@ impl Connection {
     }
 
     async fn receive(&mut self) -> Result<Message> {
-        match self.wire.receive(limits::HOST_CALL).await? {
+        match self.wire.receive(limits::POSTGRES_MESSAGE).await? {
             Received::Message(Message::ErrorResponse(body)) => bail!(ServerError::read(&body)?),
             Received::Message(message) => Ok(message),
             Received::LargeRow => bail!(wire::unexpected()),

@@ -12,7 +12,8 @@ use super::results::{MemberResult, result_key};
 use crate::backend::{COMMIT_WRITES, Commit, Condition, Counts, Key, Range, Write};
 use crate::batcher::{Batcher, Shape};
 use crate::engine::records::{Contention, Records, keys, pack, put, unchanged};
-use crate::job::{Envelope, Json};
+use crate::engine::payloads::Holder;
+use crate::job::{BlobRef, Envelope, Json};
 use crate::limits::MIB;
 
 /// Transactions that touch one item conflict, and one partition takes only 1,000 write units a
@@ -131,7 +132,7 @@ impl Counter {
                 let records = records.clone();
                 async move {
                     let count = entries.len();
-                    for entries in pack(entries, count, MIB, |entry| entry.member.weight()) {
+                    for entries in pack(entries, count, MIB, |entry| entry.member.stored_size()) {
                         record(&records, &batch, entries).await?;
                     }
                     let all_ended = Tally::of(&read(&records, &batch).await?, "jobs").pending == 0;
@@ -184,6 +185,10 @@ impl Batches {
     ) -> Result<()> {
         let Some(membership) = &job.state.member else { return Ok(()) };
         let member = MemberResult::new(job, membership, ending, result);
+        if member.values().any(|value| BlobRef::of(value).is_some()) {
+            let (holder, values) = (Holder::Batch(membership.batch.clone()), Vec::from_iter(member.values()));
+            Box::pin(self.outbox.payloads.hold_values(holder, &values)).await?;
+        }
         let entry = Entry {
             batch: membership.batch.clone(),
             key: result_key(membership),

@@ -1,5 +1,7 @@
 //! The stored result of each member, read back in the order of the input.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +9,11 @@ use super::count::Ending;
 use super::{Batches, member_key, member_partitions};
 use crate::backend::{Key, Range};
 use crate::engine::records::{Kept, Pager, Records};
-use crate::job::{Envelope, Fault, Json, Membership, json};
+use crate::job::{Envelope, Fault, Json, Membership, json, whole_size};
+use crate::engine::payloads::Payloads;
 
 const PREFIX: &str = "result ";
+const MOST_BYTES: usize = 32 * crate::limits::MIB;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemberResult {
@@ -56,8 +60,25 @@ impl MemberResult {
         }
     }
 
-    pub fn weight(&self) -> usize {
-        self.payload.get().len() + self.result.as_ref().map_or(0, |result| result.get().len())
+    pub(super) fn values(&self) -> impl Iterator<Item = &Json> {
+        [&self.payload].into_iter().chain(&self.result)
+    }
+
+    pub(super) fn stored_size(&self) -> usize {
+        self.values().map(|value| value.get().len()).sum()
+    }
+
+    /// With what is stored as blobs.
+    fn weight(&self) -> usize {
+        self.values().map(|value| whole_size(value)).sum()
+    }
+
+    async fn load(&mut self, payloads: &Payloads) -> Result<()> {
+        payloads.load(&mut self.payload).await?;
+        if let Some(result) = &mut self.result {
+            payloads.load(result).await?;
+        }
+        Ok(())
     }
 }
 
@@ -102,21 +123,38 @@ impl Merged {
 pub struct Results {
     pager: Merged,
     ahead: Option<Kept<MemberResult>>,
+    payloads: Payloads,
+    /// Those that are in order, and still to be given.
+    sorted: VecDeque<MemberResult>,
 }
 
 impl Results {
     /// The next few members, in input order. Empty only at the end.
     pub async fn next(&mut self) -> Result<Vec<MemberResult>> {
-        const MOST_BYTES: usize = 32 * crate::limits::MIB;
+        if self.sorted.is_empty() {
+            self.sorted = self.next_siblings().await?.into();
+        }
+        let (mut some, mut bytes) = (Vec::new(), 0);
+        while bytes < MOST_BYTES
+            && let Some(mut member) = self.sorted.pop_front()
+        {
+            bytes += member.weight();
+            member.load(&self.payloads).await?;
+            some.push(member);
+        }
+        Ok(some)
+    }
+
+    async fn next_siblings(&mut self) -> Result<Vec<MemberResult>> {
         let parent = |member: &Kept<MemberResult>| member.sort.split('/').next().map(str::to_owned);
         let first = match self.ahead.take() {
             Some(first) => Some(first),
             None => self.pager.next().await?,
         };
         let Some(first) = first else { return Ok(Vec::new()) };
-        let (of, mut bytes, mut siblings) = (parent(&first), first.weight(), vec![first.value]);
+        let (of, mut bytes, mut siblings) = (parent(&first), first.stored_size(), vec![first.value]);
         while let Some(next) = self.pager.next().await? {
-            bytes += next.weight();
+            bytes += next.stored_size();
             if parent(&next) != of || bytes > MOST_BYTES {
                 self.ahead = Some(next);
                 break;
@@ -131,7 +169,7 @@ impl Results {
 impl Batches {
     /// The members that have ended.
     pub fn results(&self, name: &str) -> Results {
-        Results { pager: Merged::new(&self.records, name, None, 500), ahead: None }
+        Results { pager: Merged::new(&self.records, name, None, 500), ahead: None, payloads: self.outbox.payloads.clone(), sorted: VecDeque::new() }
     }
 
     /// Up to `most` of them, from after the sort key `after`. Empty only at the end.
@@ -141,12 +179,13 @@ impl Batches {
         after: Option<String>,
         most: usize,
     ) -> Result<Vec<Kept<MemberResult>>> {
-        some_results(&self.records, name, after, most).await
+        some_results(&self.records, &self.outbox.payloads, name, after, most).await
     }
 }
 
 async fn some_results(
     records: &Records,
+    payloads: &Payloads,
     batch: &str,
     after: Option<String>,
     most: usize,
@@ -155,9 +194,10 @@ async fn some_results(
     let (mut page, mut bytes) = (Vec::new(), 0);
     while page.len() < most
         && bytes < crate::limits::MIB
-        && let Some(member) = members.next().await?
+        && let Some(mut member) = members.next().await?
     {
         bytes += member.weight();
+        member.value.load(payloads).await?;
         page.push(member);
     }
     Ok(page)
@@ -165,6 +205,7 @@ async fn some_results(
 
 pub async fn results_page(
     records: &Records,
+    payloads: &Payloads,
     batch: &str,
     cursor: Option<String>,
 ) -> Result<String> {
@@ -173,7 +214,7 @@ pub async fn results_page(
         members: Vec<&'a MemberResult>,
         next: Option<&'a str>,
     }
-    let page = some_results(records, batch, cursor, 1000).await?;
+    let page = some_results(records, payloads, batch, cursor, 1000).await?;
     let page = Page {
         members: page.iter().map(|member| &member.value).collect(),
         next: page.last().map(|last| &*last.sort),

@@ -12,7 +12,7 @@ use crate::engine::batch::BatchClosed;
 use crate::engine::history::{Children, kept_json};
 use crate::engine::records::keys;
 use crate::engine::steps::Journals;
-use crate::job::{Fault, Finished, Kind, Outcome, Report, State};
+use crate::job::{BlobRef, Fault, Finished, Kind, Outcome, Report, State};
 
 impl Processor {
     pub(super) async fn succeed(
@@ -69,8 +69,12 @@ impl Processor {
             let listing = (job.state.attempts > 0).then(|| Write::delete(keys::retrying(job)));
             Box::pin(self.endings.discard_records(job, listing.into_iter().collect())).await;
         }
+        if job.has_blobs() || BlobRef::of(&result).is_some() {
+            Box::pin(self.release_blobs(active, &result)).await;
+        }
         if let Some((mut record, kept)) = record {
-            record.result = Some(kept_json(&result, usize::MAX, &config.secrets).0);
+            let shown = active.shown_result.as_ref().unwrap_or(&result);
+            record.result = Some(kept_json(shown, usize::MAX, &config.secrets).0);
             record.children = children;
             self.history.note(&record, kept);
         }
@@ -99,6 +103,7 @@ impl Processor {
             return self.dead_letter(active, Fault::new(Kind::Permanent, closed)).await;
         }
         active.edit().state.finished = finished;
+        active.edit().stamp_version();
         self.wait_out(active, &error).await
     }
 

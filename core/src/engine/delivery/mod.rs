@@ -1,12 +1,14 @@
 //! One job's life. In reading order: `process`, `admit` with `limits` and `breakers`, then
 //! `wait_in_line` and `defer` for a job that must wait, and `retry` and `finish` for one that has run.
-//! `suspend` is for one that has come to a wait, and `watch` looks after attempts while they run.
+//! `suspend` is for one that has come to a wait, `large` for what has no room in a message, and
+//! `watch` looks after attempts while they run.
 
 mod admit;
 mod breakers;
 mod capacity;
 mod defer;
 mod finish;
+mod large;
 mod limits;
 mod process;
 mod retry;
@@ -26,6 +28,7 @@ use crate::engine::endings::Endings;
 use crate::engine::flow::{Breakers, Gates, Joins, Slots, Switchboard};
 use crate::engine::history::{AgeWatch, History, Reporter, Stats};
 use crate::engine::jobs::Jobs;
+use crate::engine::payloads::Payloads;
 use crate::engine::ports::{LiveSetup, Shared};
 use crate::engine::records::Records;
 use crate::engine::send::{Outbox, Scheduled, UniqueKeys};
@@ -37,6 +40,7 @@ pub struct Processor {
     pub(super) setup: LiveSetup,
     pub(super) records: Records,
     pub(super) shared: Arc<dyn Shared>,
+    pub(super) payloads: Payloads,
     pub(super) outbox: Outbox,
     pub(super) scheduled: Scheduled,
     pub(super) unique_keys: UniqueKeys,

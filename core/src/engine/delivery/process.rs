@@ -22,7 +22,7 @@ use crate::engine::history::AttemptRecord;
 use crate::engine::ports::{Control, Invocation, Setup};
 use crate::engine::send::Unlisted;
 use crate::engine::steps::{Session, Taken};
-use crate::job::{Envelope, Fault, Finished, Kind, Outcome, Progress, Report, Turn};
+use crate::job::{Envelope, Fault, Finished, Json, Kind, Outcome, Progress, Report, Turn};
 use crate::time::{MINUTE, Period, SECOND, Time, doubled, jittered};
 
 /// A delivery that is being worked on.
@@ -44,6 +44,8 @@ pub(super) struct ActiveJob<'a> {
     pub progress: Option<Progress>,
     /// The job's journal, from the end of an attempt that has taken it until it is given back.
     pub journal: Option<Box<Taken>>,
+    /// What history is to keep of a large result, where that is not the result itself.
+    pub shown_result: Option<Json>,
     /// The deliveries that were lost before the attempt.
     lost: Option<u32>,
 }
@@ -97,6 +99,7 @@ impl Processor {
                 was_hidden,
                 progress: None,
                 journal: None,
+                shown_result: None,
                 lost: None,
             };
             let settled = self.handle(&mut active).await;
@@ -137,6 +140,9 @@ impl Processor {
         };
         if report.outcome.error().is_some_and(|error| error.kind == Kind::Cancelled) {
             return Box::pin(self.end_stopped(active, report)).await;
+        }
+        if super::large::has_large(&report) {
+            Box::pin(self.store_large(active, &mut report)).await;
         }
         let cut_off = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
         self.stats.attempt(&job, &report, began);
@@ -179,7 +185,12 @@ impl Processor {
     ) -> Result<Report, Stop> {
         let started = Instant::now();
         let envelope = active.envelope.clone();
-        let steps = Arc::new(Session::new(self.records.clone(), envelope, timeout, active.fifo));
+        let whole = match envelope.has_blobs() {
+            true => Box::pin(self.whole(&envelope)).await?,
+            false => envelope.clone(),
+        };
+        let (records, payloads) = (self.records.clone(), self.payloads.clone());
+        let steps = Arc::new(Session::new(records, payloads, envelope, timeout, active.fifo));
         // A stale message of a job that has slept must run none of its code.
         if active.envelope.state.resumed > 0 {
             Box::pin(self.resume(active, &steps)).await?;
@@ -188,7 +199,7 @@ impl Processor {
         let registration = self.running.register(active.envelope.clone(), control.clone(), began);
         let invocation = Invocation {
             job: job.clone(),
-            envelope: active.envelope.clone(),
+            envelope: whole,
             timeout,
             shared: self.shared.clone(),
             steps: steps.clone(),

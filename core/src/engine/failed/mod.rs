@@ -18,6 +18,7 @@ pub use search::{Failures, Filter};
 use crate::backend::{Counts, Range};
 use crate::engine::batch::Batches;
 use crate::engine::history::{AttemptRecord, History};
+use crate::engine::payloads::Payloads;
 use crate::engine::ports::LiveSetup;
 use crate::engine::records::{Kept, Records, keys};
 use crate::engine::send::Producer;
@@ -73,6 +74,7 @@ pub struct FailedJobs {
     batches: Batches,
     history: Arc<History>,
     sleepers: Arc<Sleepers>,
+    payloads: Payloads,
 }
 
 impl FailedJobs {
@@ -84,7 +86,8 @@ impl FailedJobs {
         history: Arc<History>,
         sleepers: Arc<Sleepers>,
     ) -> Self {
-        Self { setup, records, producer, batches, history, sleepers }
+        let payloads = Payloads::new(setup.clone(), records.clone());
+        Self { setup, records, producer, batches, history, sleepers, payloads }
     }
 
     /// The job's latest failure.
@@ -97,6 +100,17 @@ impl FailedJobs {
     pub async fn with_id(&self, id: &str) -> Result<Vec<Kept<Failed>>> {
         let prefix = format!("{} ", limits::shorten(id, limits::KEY));
         self.records.scan(keys::FAILED, Range::prefix(&prefix)).all().await
+    }
+
+    /// The failure with its whole payload, to show or to replay. It cannot be retried in this form.
+    pub async fn whole(&self, failed: &Failed) -> Result<Failed> {
+        let mut whole = failed.clone();
+        let job = &mut whole.job;
+        self.payloads.load_if_kept(&mut job.payload).await?;
+        if let Some(previous) = &mut job.state.previous {
+            self.payloads.load_if_kept(previous).await?;
+        }
+        Ok(whole)
     }
 
     /// By subject.

@@ -12,7 +12,7 @@ use crate::engine::history::{JobRecord, attempt_keys, kept_json};
 use crate::engine::records::{Kept, keys, pack, put, unchanged};
 use crate::engine::send::{Timer, UnsentJobs, weight};
 use crate::engine::steps::{ChildOutcome, Journals};
-use crate::job::{Caller, Envelope, RunnerState, State, new_id, parse_json};
+use crate::job::{Caller, Envelope, RunnerState, State, new_id, parse_json, poses_as_blob, pretty};
 use crate::limits::{self, MIB};
 
 /// With their belongings, a count and a timer, they fill one commit.
@@ -75,9 +75,14 @@ impl FailedJobs {
                 "this message names no job type; give one (on the command line, with --job)",
             ));
         }
-        // An edit cannot change the group, so that is no reason to refuse one.
-        let mut as_sent = Envelope { group: None, ..job.clone() };
+        // A form shows a large payload as what stands for it, and gives that back.
+        if poses_as_blob(&job.payload) && pretty(job.payload.get()) == pretty(failed.job.payload.get()) {
+            job.payload = self.whole(failed).await.map_err(|error| invalid(format_args!("{error:#}")))?.job.payload;
+        }
+        // An edit cannot change the group or the chain, so they are no reason to refuse one.
+        let mut as_sent = Envelope { group: None, chain: Vec::new(), ..job.clone() };
         as_sent.state.failure = None;
+        as_sent.state.previous = None;
         self.producer.check(as_sent).await.map_err(invalid)?;
         Ok(kept)
     }
@@ -85,6 +90,11 @@ impl FailedJobs {
     /// An [`Unrepaired`] error has changed nothing.
     pub async fn edit(&self, failed: &Kept<Failed>, edit: Edit<'_>) -> Result<Kept<Failed>> {
         let mut edited = self.edited(failed, edit).await?.value;
+        // The failure itself counts for nothing towards the size of a message.
+        let failure = edited.job.state.failure.take();
+        self.payloads.shrink(&mut edited.job).await?;
+        edited.job.state.failure = failure;
+        self.payloads.hold_job(&edited.job).await?;
         let secrets = &self.setup.config().secrets;
         let as_it_failed = || kept_json(&failed.payload(), limits::HISTORY_PAYLOAD, secrets).0;
         edited.failed_with.get_or_insert_with(as_it_failed);
@@ -97,6 +107,7 @@ impl FailedJobs {
         if !self.records.commit(writes).await? {
             return Err(Unrepaired::Changed.into());
         }
+        self.payloads.release_job(&failed.job).await;
         if !edit.keeps_steps(failed) {
             Journals(&self.records).remove(&failed.job).await?;
         }
@@ -206,6 +217,7 @@ impl FailedJobs {
         let removed = self.remove(failures.iter().map(|failed| (failed, None)).collect()).await?;
         let config = self.setup.config();
         for failed in failures.iter().filter(|failed| removed.contains(&failed.sort)) {
+            self.payloads.release_job(&failed.job).await;
             let has_once = config.jobs.get(&failed.job.job).is_none_or(|job| job.once);
             if has_once || failed.job.state.resumed > 0 {
                 Journals(&self.records).remove(&failed.job).await?;

@@ -7,12 +7,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::found::Found;
-use super::view::{JobDetail, Scene};
+use super::view::{JobDetail, JobView, Scene};
 use super::{AT_ONCE, Jobs};
 use crate::backend::{Peeked, Range};
-use crate::engine::history::{Window, read_attempts};
+use crate::engine::history::{Window, kept_json, read_attempts};
 use crate::engine::steps::{Journals, Timeline};
-use crate::job::{Envelope, JournalId, Sieve, State};
+use crate::job::{BlobRef, Envelope, JournalId, Sieve, State};
 use crate::limits;
 use crate::time::{SECOND, Time};
 
@@ -154,6 +154,30 @@ impl Jobs {
         let searches: Vec<_> = self.lines.all().await?.into_values().map(search).collect();
         let found: Vec<_> = stream::iter(searches).buffer_unordered(AT_ONCE).try_collect().await?;
         Ok(found.into_iter().flatten().map(|in_line| Found::InLine(in_line.into())).collect())
+    }
+
+    /// Every job with this id that has failed or not ended, wherever it can be seen.
+    pub async fn envelopes(&self, id: &str) -> Result<Vec<Envelope>> {
+        let ids = [id.to_owned()];
+        let mut found = self.trace_quickly(&self.scene().await?, &ids).await?;
+        found.extend(self.in_lines(&ids).await?);
+        let mut jobs = self.outbox.find_in_near_timers(&ids).await?;
+        jobs.extend(found.iter().filter_map(Found::envelope).filter(|job| job.id == id).cloned());
+        Ok(jobs)
+    }
+
+    /// Fetches what a view has only the small fields of. History keeps no large payload.
+    pub async fn load_whole(&self, job: &mut JobView) -> Result<()> {
+        let (payloads, secrets) = (&self.outbox.payloads, &self.setup.config().secrets);
+        let has_payload = !matches!(job.state, State::Succeeded | State::Cancelled);
+        let payload = Some(&mut job.payload).filter(|_| has_payload);
+        let values = payload.into_iter().chain(&mut job.result);
+        for value in values.filter(|value| BlobRef::of(value).is_some()).collect::<Vec<_>>() {
+            payloads.load_if_kept(value).await?;
+            *value = kept_json(value, usize::MAX, secrets).0;
+        }
+        job.truncated &= !has_payload || job.payload.get().len() <= limits::HISTORY_PAYLOAD;
+        Ok(())
     }
 
     pub async fn show(&self, id: &str, which: Which) -> Result<Option<JobDetail>> {

@@ -16,7 +16,7 @@ use crate::engine::history::{AttemptRecord, Children, JobRecord, kept_json, next
 use crate::engine::send::Listing;
 use crate::engine::steps::StepView;
 use crate::engine::workers::RunningJobs;
-use crate::job::{Envelope, Fault, Json, Progress, Reason, State};
+use crate::job::{BlobRef, Envelope, Fault, Json, Progress, Reason, State};
 use crate::time::Time;
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -33,7 +33,7 @@ pub struct JobView {
     pub until: Option<Time>,
     #[schema(value_type = Value)]
     pub payload: Json,
-    /// Long values of the payload have been cut.
+    /// Long values of the payload have been cut or left out.
     pub truncated: bool,
     #[schema(value_type = Value, required)]
     pub result: Option<Json>,
@@ -230,6 +230,7 @@ impl Scene {
             }
             Found::Ended(record) => self.in_history(&mut view, record),
         }
+        view.truncated |= BlobRef::of(&view.payload).is_some();
         if let Some(reason) = self.cancellation(found) {
             view.state = State::Cancelled;
             view.reason = Some(reason.into());

@@ -1,4 +1,5 @@
-//! The engine's side of what the application plugs in: the config, the sandbox and the channels.
+//! The engine's side of what the application plugs in: the config, the sandbox, the channels
+//! and the places for blobs.
 
 mod alert;
 mod sandbox;
@@ -10,13 +11,16 @@ use parking_lot::RwLock;
 pub use alert::{Alert, Channels, Event, Refusal};
 pub use sandbox::{Control, Interruption, Invocation, Sandbox, Shared, Steps};
 
+use crate::blobs::Storage;
 use crate::config::Config;
 
 /// What a reload replaces. A delivery keeps the one that it started with.
+#[derive(Clone)]
 pub struct Setup {
     pub config: Arc<Config>,
     pub sandbox: Arc<dyn Sandbox>,
     pub channels: Arc<dyn Channels>,
+    pub storage: Arc<Storage>,
 }
 
 /// The current [`Setup`]. Every clone sees a reload.

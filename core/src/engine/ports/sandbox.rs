@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use crate::blobs::UploadNotes;
 use crate::config::JobType;
 use crate::job::{Effects, Envelope, Fault, Json, Progress, Report, Suspension, WaitRequest};
 
@@ -69,6 +70,10 @@ pub trait Shared: Send + Sync + 'static {
     ) -> Result<Option<i64>>;
     /// JSON: `members` and `next`.
     async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String>;
+    /// For an upload to `[files.NAME]`, which is aborted if it is still open after `longest`.
+    fn upload_notes(&self, files: &str, longest: Duration) -> Arc<dyn UploadNotes>;
+    /// What signs links to files in a folder. Every process of a deployment gets the same.
+    async fn link_secret(&self) -> Result<String>;
 }
 
 /// One attempt's way to its job's steps. Results are JSON.

@@ -339,6 +339,35 @@ pub fn history_bytes() -> Key {
     Key::new("counts", "history")
 }
 
+// Blobs.
+
+/// What refers to a blob, and which of its jobs have ended.
+pub fn blob(id: &str) -> String {
+    format!("blob/{id}")
+}
+
+pub const HOLD: &str = "hold ";
+
+pub fn blob_hold(id: &str, holder: &str) -> Key {
+    Key::new(blob(id), format!("{HOLD}{holder}"))
+}
+
+pub fn blob_ended(id: &str, job: &str) -> Key {
+    Key::new(blob(id), format!("ended {job}"))
+}
+
+/// The blobs and uploads that may have to be removed, by when to look at them.
+pub const SWEEPS: &str = "sweeps";
+
+pub fn sweep(at: Time, name: &str) -> Key {
+    Key::new(SWEEPS, format!("{} {name}", at.sortable()))
+}
+
+/// What signs the links to files in a folder.
+pub fn link_secret() -> Key {
+    Key::new("secrets", "links")
+}
+
 // The rest.
 
 pub const STATS_BY_MINUTE: &str = "stats/minutes";

@@ -2,7 +2,8 @@
 //! `Client`, a plugin or an edit.
 
 use crate::config::Config;
-use crate::job::{Envelope, Json};
+use crate::engine::payloads::{NowhereToStore, size_once_stored};
+use crate::job::{Envelope, Json, poses_as_blob};
 use crate::limits;
 use crate::time::Time;
 
@@ -18,12 +19,8 @@ pub enum Refused {
     /// An option, such as the group or the delay.
     #[error("{0}")]
     BadOption(String),
-    #[error(
-        "the job is {size} bytes, and the limit is {} (SQS's 1 MiB, less 16 KiB for retries); \
-         keep the data elsewhere and send its key",
-        limits::JOB
-    )]
-    TooLarge { size: usize },
+    #[error("{0}")]
+    TooLarge(String),
     /// It does not fit the schema that the handler publishes.
     #[error("the payload does not suit {job}: {why}")]
     BadPayload { job: String, why: String },
@@ -38,13 +35,16 @@ impl NewJob {
         now: Time,
     ) -> Result<Self, Refused> {
         Self::check_options(&job, config, now)?;
-        check_size(&job)?;
+        check_size(&job, config)?;
         // A link of a chain that has no payload of its own gets a result, which is not known yet.
         let in_chain =
             job.chain.iter().filter_map(|next| Some((&next.job, next.payload.as_ref()?)));
         for (name, payload) in [(&job.job, &job.payload)].into_iter().chain(in_chain) {
-            check_payload(name, payload)
-                .map_err(|why| Refused::BadPayload { job: name.clone(), why })?;
+            let checked = match poses_as_blob(payload) {
+                true => Err("it only stands for a large payload; give the whole, which `jobwick failed show` prints".into()),
+                false => check_payload(name, payload),
+            };
+            checked.map_err(|why| Refused::BadPayload { job: name.clone(), why })?;
         }
         Ok(Self(job))
     }
@@ -82,14 +82,23 @@ impl std::ops::Deref for NewJob {
 }
 
 /// A queue must be able to take the job, and to take it again with what a retry adds.
-fn check_size(job: &Envelope) -> Result<(), Refused> {
-    // Most jobs are far below the limit, and need not be encoded twice.
-    let is_small = job.payload.get().len() < limits::JOB / 4;
-    if is_small && job.chain.is_empty() && job.state.previous.is_none() {
+fn check_size(job: &Envelope, config: &Config) -> Result<(), Refused> {
+    let Some(rest) = size_once_stored(job) else { return Ok(()) };
+    let sizes = || job.payloads().map(|payload| payload.get().len());
+    let largest = sizes().max().unwrap_or_default();
+    Err(Refused::TooLarge(if largest > limits::PAYLOAD {
+        format!(
+            "the payload is {largest} bytes, and the limit is {}; keep the data in a file and send its key",
+            limits::bytes(limits::PAYLOAD)
+        )
+    } else if rest > limits::JOB {
+        format!(
+            "beside its large payloads the job is {rest} bytes, and the limit is {}; shorten its chain",
+            limits::JOB
+        )
+    } else if !config.may_store_payloads() {
+        NowhereToStore::unset(sizes().sum()).to_string()
+    } else {
         return Ok(());
-    }
-    match job.encode().len() {
-        size if size > limits::JOB => Err(Refused::TooLarge { size }),
-        _ => Ok(()),
-    }
+    }))
 }

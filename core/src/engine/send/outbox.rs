@@ -12,6 +12,7 @@ use super::queues::Queues;
 use crate::backend::{Delivery, FairGroup, Inbox, Outgoing, Queue};
 use crate::batcher::all_failed;
 use crate::config::{Config, DEFAULT_QUEUE};
+use crate::engine::payloads::Payloads;
 use crate::engine::ports::LiveSetup;
 use crate::engine::records::{IN_TRANSIT, Records, keys, put};
 use crate::job::{Envelope, Fault, Kind, json, new_id};
@@ -24,11 +25,12 @@ pub struct Outbox {
     pub(super) setup: LiveSetup,
     pub(super) records: Records,
     pub queues: Arc<Queues>,
+    pub payloads: Payloads,
 }
 
 impl Outbox {
-    pub fn new(setup: LiveSetup, records: Records, queue: Arc<dyn Queue>) -> Self {
-        Self { setup, records, queues: Arc::new(Queues::new(queue)) }
+    pub fn new(setup: LiveSetup, records: Records, queue: Arc<dyn Queue>, payloads: Payloads) -> Self {
+        Self { setup, records, queues: Arc::new(Queues::new(queue)), payloads }
     }
 
     /// Sends each job to run at its `not_before`. It makes no claim and checks nothing.
@@ -133,6 +135,9 @@ impl Outbox {
         delay: Duration,
         fifo: bool,
     ) -> Result<Outgoing> {
+        if job.has_blobs() {
+            Box::pin(self.payloads.hold_job(job)).await?;
+        }
         let job = &*with_serial(config, job);
         let mut body = job.encode();
         if !self.queues.fits(queue, body.len()).await {

@@ -121,7 +121,12 @@ impl Producer {
     }
 
     /// Sends jobs that have once passed the check, and rides out a short outage.
-    pub async fn send_persistently(&self, jobs: Vec<Envelope>) -> Vec<Result<Accepted>> {
+    pub async fn send_persistently(&self, mut jobs: Vec<Envelope>) -> Vec<Result<Accepted>> {
+        for place in 0..jobs.len() {
+            if let Err(error) = self.outbox.payloads.shrink(&mut jobs[place]).await {
+                return all_failed(jobs.len(), &error);
+            }
+        }
         let began = tokio::time::Instant::now();
         // Any other failure is one for the send itself to ride out.
         if let Err(error) = self.outbox.queues.backend().check_room().await

@@ -96,6 +96,9 @@ pub struct Unsent {
 
 impl Outbox {
     pub async fn set_timers(&self, mut jobs: Vec<Envelope>) -> Result<()> {
+        for job in jobs.iter().filter(|job| job.has_blobs()) {
+            self.payloads.hold_job(job).await?;
+        }
         let listings = list_delayed(jobs.iter_mut(), self.records.now());
         let mut by_minute = BTreeMap::<i64, Vec<Envelope>>::new();
         for job in jobs {
@@ -221,7 +224,11 @@ impl Outbox {
 
     /// Whether a timer is due, or is being fired by a process that may have died.
     pub async fn has_near_timers(&self) -> Result<bool> {
-        let near = due_by(self.records.now() + HEAD_START);
+        self.has_timers_by(self.records.now() + HEAD_START).await
+    }
+
+    pub async fn has_timers_by(&self, time: Time) -> Result<bool> {
+        let near = due_by(time);
         for shard in 0..SHARDS {
             if !self.records.store.scan(&keys::timers(shard), &near, 1).await?.is_empty() {
                 return Ok(true);

@@ -8,14 +8,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Fact, WaitEnd};
+use super::entry::WaitEnd;
 use super::journal::Journals;
 use super::sleepers::Sleepers;
 use crate::backend::{Condition, Key, Range, Write};
+use crate::engine::payloads::{Holder, Payloads};
 use crate::engine::records::{Change, Kept, keys, put};
 use crate::job::{
     Awaited, Call, Caller, ChildAnswer, Envelope, Fault, JournalId, Json, Kind, Wait, derived_id,
-    parse_json,
+    parse_json, whole_size,
 };
 use crate::limits::{self, KIB};
 use crate::time::Time;
@@ -41,6 +42,16 @@ impl ChildOutcomes {
         let (round, index) = number().zip(number()).context("an outcome's key is damaged")?;
         let call = parts.next().unwrap_or_default();
         self.0.entry(call.into()).or_default().insert((index, round), value);
+        Ok(())
+    }
+
+    /// Fetches the call's results that are stored as blobs.
+    pub async fn load(&mut self, call: &Call, payloads: &Payloads) -> Result<()> {
+        for outcome in self.0.get_mut(&call.id).map(BTreeMap::values_mut).unwrap_or_default() {
+            if let ChildOutcome::Succeeded(result) = outcome {
+                payloads.load(result).await?;
+            }
+        }
         Ok(())
     }
 
@@ -150,8 +161,14 @@ impl Sleepers {
         let Caller { journal, call, index, count, round } = caller;
         let counter = keys::call_count(journal, call);
         let key = keys::child_outcome(journal, call, *index, *round);
-        let write = put(key.clone(), &self.within_limit(caller, outcome).await?);
-        let counts = [(ENDED.into(), i64::from(*round == 0)), (BYTES.into(), write.size() as i64)];
+        let outcome = self.within_limit(caller, outcome).await?;
+        let write = put(key.clone(), &outcome);
+        let mut size = write.size();
+        if let ChildOutcome::Succeeded(result) = &outcome {
+            size = size.max(whole_size(result));
+            self.outbox.payloads.hold_values(Holder::Journal(journal.clone()), &[result]).await?;
+        }
+        let counts = [(ENDED.into(), i64::from(*round == 0)), (BYTES.into(), size as i64)];
         let mut writes = vec![write.when(Condition::Absent)];
         writes.extend((*count > 1).then(|| Write::add(counter.clone(), counts.into())));
         self.records.commit(writes).await?;
@@ -162,8 +179,7 @@ impl Sleepers {
             return Ok(());
         }
         // Nobody would remove what is written after the parent's end.
-        let last = Journals(&self.records).last_entry(journal).await?;
-        if last.is_none_or(|entry| matches!(entry.fact, Fact::Ended)) {
+        if !Journals(&self.records).is_open(journal).await? {
             self.expire_outcome(key).await?;
             self.records.write([Write::delete(counter)]).await?;
         }
@@ -186,7 +202,7 @@ impl Sleepers {
     /// The parent reads all of its children's results at once, so they must fit its memory.
     async fn within_limit(&self, caller: &Caller, outcome: ChildOutcome) -> Result<ChildOutcome> {
         let ChildOutcome::Succeeded(result) = &outcome else { return Ok(outcome) };
-        let size = result.get().len();
+        let size = whole_size(result);
         let is_small =
             size <= KIB || size.saturating_mul(caller.count as usize) <= limits::CALL_RESULTS;
         if is_small

@@ -197,11 +197,12 @@ impl Journals<'_> {
         }
     }
 
-    pub(super) async fn last_entry(self, id: &JournalId) -> Result<Option<Entry>> {
+    /// Whether it exists, and its job has neither succeeded nor been cancelled.
+    pub async fn is_open(self, id: &JournalId) -> Result<bool> {
         let entries = keys::in_journal(id, keys::JOURNAL_ENTRY);
         let range = Range { backwards: true, ..Range::prefix(&entries.sort) };
         let last = self.0.scan::<Entry>(entries.partition, range).by(1).next().await?;
-        Ok(last.map(|kept| kept.value))
+        Ok(last.is_some_and(|entry| !matches!(entry.fact, Fact::Ended)))
     }
 
     /// Whether the job has been suspended since this message was sent.

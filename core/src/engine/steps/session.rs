@@ -16,6 +16,7 @@ use super::held::{self, Held};
 use super::journal::{Fenced, Journal, Journals};
 use super::state::{WaitName, WaitStep};
 use super::taken::Taken;
+use crate::engine::payloads::{BlobGone, Holder, NowhereToStore, Payloads, size_once_stored};
 use crate::engine::ports::{Interruption, Steps};
 use crate::engine::records::{Contention, Records};
 use crate::job::{
@@ -38,6 +39,7 @@ pub enum Displacement {
 
 pub struct Session {
     records: Records,
+    payloads: Payloads,
     job: Arc<Envelope>,
     timeout: Duration,
     /// A FIFO group has one delivery at a time, so any other holder is gone.
@@ -121,8 +123,8 @@ impl Open {
 }
 
 impl Session {
-    pub fn new(records: Records, job: Arc<Envelope>, timeout: Duration, is_alone: bool) -> Self {
-        Self { records, job, timeout, is_alone, inner: Mutex::default() }
+    pub fn new(records: Records, payloads: Payloads, job: Arc<Envelope>, timeout: Duration, is_alone: bool) -> Self {
+        Self { records, payloads, job, timeout, is_alone, inner: Mutex::default() }
     }
 
     /// Takes the journal now, and not at the first step.
@@ -206,9 +208,43 @@ impl Session {
         };
         let is_reopened = state.reopens_call && place + 1 == state.waits.len();
         let call = is_reopened.then(|| reopened_call(&open.journal.outcomes, wait, end)).flatten();
-        let Some(call) = call else { return Ok(open.answer(wait, end)) };
+        let Some(call) = call else {
+            let (wait, end) = (wait.clone(), end.clone());
+            return self.answer_whole(inner, &wait, &end).await;
+        };
         let wait = self.new_wait(&request, number, Awaited::Children(call));
         Err(Interruption::Suspended(Suspension { wait, children: Vec::new() }.into()))
+    }
+
+    /// The answer of a wait that is over, with the results that are stored as blobs.
+    async fn answer_whole(
+        &self,
+        inner: &mut Inner,
+        wait: &Wait,
+        end: &WaitEnd,
+    ) -> Result<String, Interruption> {
+        let open = self.opened(inner).await?;
+        let Awaited::Children(call) = &wait.on else { return Ok(open.answer(wait, end)) };
+        match Box::pin(open.journal.outcomes.load(call, &self.payloads)).await {
+            Ok(()) => Ok(open.answer(wait, end)),
+            Err(error) if !error.is::<BlobGone>() => Err(error.into()),
+            Err(_) if open.journal.state.ended.is_some() => Err(inner.displace(Displacement::Stale)),
+            Err(gone) => Err(refused(gone.to_string())),
+        }
+    }
+
+    /// A step's follow-ups in the form that a journal has room for.
+    async fn shrunk(&self, effects: &Effects) -> Result<Effects, Interruption> {
+        let mut effects = effects.clone();
+        for job in effects.follow_ups.iter_mut().map(|next| &mut next.envelope) {
+            match self.payloads.shrink(job).await {
+                Err(error) if error.is::<NowhereToStore>() => return Err(refused(error.to_string())),
+                shrunk => shrunk?,
+            }
+            let payloads: Vec<_> = job.payloads().collect();
+            self.payloads.hold_values(Holder::Journal(self.job.journal()), &payloads).await?;
+        }
+        Ok(effects)
     }
 
     fn new_wait(&self, request: &WaitRequest, number: u32, on: Awaited) -> Wait {
@@ -290,6 +326,12 @@ impl Steps for Session {
     async fn keep(&self, name: &str, result: &str, effects: &Effects) -> Result<(), Interruption> {
         let result = serde_json::from_str(result)
             .map_err(|error| refused(format!("the step's result is not JSON: {error}")))?;
+        let shrunk;
+        let mut effects = effects;
+        if effects.follow_ups.iter().any(|next| size_once_stored(&next.envelope).is_some()) {
+            shrunk = Box::pin(self.shrunk(effects)).await?;
+            effects = &shrunk;
+        }
         {
             let inner = &mut *self.inner.lock().await;
             let open = self.opened(inner).await?;

@@ -117,10 +117,10 @@ fn check_entry(key: &str, value: Option<&str>) -> Result<(), Fault> {
         return Err(misuse(format!("a key must have 1 to {} bytes", limits::KEY)));
     }
     match value {
-        Some(value) if value.len() > limits::RESULT => Err(misuse(format!(
+        Some(value) if value.len() > limits::ENTRY => Err(misuse(format!(
             "the value is {} bytes; the limit is {}",
             value.len(),
-            limits::RESULT
+            limits::ENTRY
         ))),
         Some(value) => {
             serde_json::from_str::<serde::de::IgnoredAny>(value).map(drop).map_err(misuse)

@@ -1,5 +1,7 @@
 //! The rules that no single value's type can hold.
 
+mod locations;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -69,6 +71,7 @@ pub(super) fn check(config: &Config) -> Checked {
     )?;
     backend(config)?;
     services(config)?;
+    locations::check(config)?;
     config.jobs.values().try_for_each(|job| job_type(config, job))?;
 
     let mut names = HashSet::new();
@@ -253,13 +256,7 @@ fn job_type(config: &Config, job: &JobType) -> Checked {
     at.rule("rate_key", job.rate_key.is_none() || job.rate.is_some(), "`rate_key` needs a `rate`")?;
     let keyed = job.concurrency_key.is_none() || job.concurrency.is_some();
     at.rule("concurrency_key", keyed, "`concurrency_key` needs a `concurrency`")?;
-    let fields = [
-        ("rate_key", &job.rate_key),
-        ("concurrency_key", &job.concurrency_key),
-        ("fair_key", &job.fair_key),
-        ("debounce_key", &job.debounce_key),
-    ];
-    for (key, field) in fields {
+    for (key, field) in job.key_fields() {
         let names_a_field = field.as_ref().is_none_or(|field| !field.trim().is_empty());
         at.rule(
             key,
@@ -271,6 +268,9 @@ fn job_type(config: &Config, job: &JobType) -> Checked {
     debounce(config, &at, job)?;
     for name in &job.sql {
         at.known("sql", "database", name, config.databases.keys().collect())?;
+    }
+    for name in &job.files {
+        at.known("files", "[files] table named", name, config.files.keys().collect())?;
     }
     for name in job.channels.iter().flatten() {
         at.known(

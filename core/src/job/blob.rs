@@ -1,0 +1,136 @@
+//! What stands for a payload or a result that is stored as a blob.
+//!
+//! It is JSON too, so it goes wherever the value would: into messages, lines, journals and history.
+//! It keeps the value's small fields, so that limits, searches and lists need not fetch the blob.
+
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+
+use super::{Json, derived_id, field_text, json, sha256};
+use crate::limits::KIB;
+
+const START: &str = r#"{"$jobwick:blob":""#;
+const BEFORE_SIZE: &str = r#"","$bytes":"#;
+const DIGEST: usize = 64;
+/// The content's SHA-256, a hyphen, and 16 random digits.
+const ID: usize = DIGEST + 17;
+
+/// A field of at most this size is kept, while there is room.
+const SMALL_FIELD: usize = 256;
+const ROOM: usize = 4 * KIB;
+/// A longer key is kept as its hash.
+const LONGEST_KEY: usize = KIB;
+const DEPTH: u32 = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct BlobRef<'a> {
+    /// It is safe as a file's name. No two stores give the same, so one that is being removed is
+    /// never wanted again.
+    pub id: &'a str,
+    pub bytes: usize,
+}
+
+impl<'a> BlobRef<'a> {
+    /// More than [`Self::stand_in`] ever gives for a few key fields.
+    pub const LARGEST: usize = 4 * ROOM;
+
+    pub fn of(value: &'a RawValue) -> Option<Self> {
+        let (id, rest) = value.get().strip_prefix(START)?.split_at_checked(ID)?;
+        let (bytes, _) = rest.strip_prefix(BEFORE_SIZE)?.split_once([',', '}'])?;
+        let is_safe = id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        is_safe.then_some(Self { id, bytes: bytes.parse().ok()? })
+    }
+
+    pub fn new_id(value: &RawValue) -> String {
+        format!("{}-{:016x}", sha256(value.get().as_bytes()), crate::random::any())
+    }
+
+    /// What is to stand for `value`. [`field_text`] finds each of `key_fields` in it too.
+    pub fn stand_in<'k>(
+        id: &str,
+        value: &RawValue,
+        key_fields: impl Iterator<Item = &'k str>,
+    ) -> Json {
+        let mut fields = IndexMap::from([
+            ("$jobwick:blob".to_owned(), json(&id)),
+            ("$bytes".to_owned(), json(&value.get().len())),
+        ]);
+        for (name, field) in small_fields(value, &mut { ROOM }, DEPTH) {
+            fields.entry(name).or_insert(field);
+        }
+        for path in key_fields {
+            let Some(key) = field_text(value, path) else { continue };
+            if field_text(&json(&fields), path).as_ref() != Some(&key) {
+                let key = if key.len() > LONGEST_KEY { derived_id(&[&key]) } else { key };
+                fields.insert(path.into(), json(&key));
+            }
+        }
+        json(&fields)
+    }
+}
+
+/// Whether new JSON could be taken for a reference, once it is on one line.
+pub fn poses_as_blob(value: &RawValue) -> bool {
+    let inside = value.get().strip_prefix('{').map(str::trim_start);
+    inside.is_some_and(|inside| inside.starts_with(&START[1..START.len() - 2]))
+}
+
+/// What ids and keys are derived from. A value that is stored twice has one identity.
+pub fn identity(value: &RawValue) -> &str {
+    BlobRef::of(value).map_or(value.get(), |blob| &blob.id[..DIGEST])
+}
+
+/// That of the value, wherever it is.
+pub fn whole_size(value: &RawValue) -> usize {
+    BlobRef::of(value).map_or(value.get().len(), |blob| blob.bytes)
+}
+
+fn small_fields(value: &RawValue, room: &mut usize, depth: u32) -> IndexMap<String, Json> {
+    let fields: IndexMap<String, &RawValue> = serde_json::from_str(value.get()).unwrap_or_default();
+    let mut kept = IndexMap::new();
+    for (name, field) in fields {
+        let is_small = field.get().len() <= SMALL_FIELD;
+        let is_opened = !is_small && depth > 1 && field.get().starts_with('{');
+        let size = name.len() + 6 + if is_small { field.get().len() } else { 0 };
+        if size > *room || !is_small && !is_opened {
+            continue;
+        }
+        *room -= size;
+        let field = if is_small { field.to_owned() } else { json(&small_fields(field, room, depth - 1)) };
+        kept.insert(name, field);
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json as value;
+
+    use super::*;
+
+    #[test]
+    fn a_stand_in_keeps_the_small_fields_and_every_key_however_many_come_before() {
+        let many: IndexMap<_, _> = (0..5000).map(|number| (format!("f{number}"), number)).collect();
+        let long = "x".repeat(500);
+        let whole = json(&value!({
+            "order": 7, "rows": many, "Long Key": long, "customer": { "id": "c1", "scan": long },
+        }));
+        let id = BlobRef::new_id(&whole);
+        let keys = ["customer.id", "long_key", "absent"];
+        let stand_in = BlobRef::stand_in(&id, &whole, keys.into_iter());
+
+        assert_eq!(BlobRef::of(&stand_in), Some(BlobRef { id: &id, bytes: whole.get().len() }));
+        assert!(stand_in.get().len() < BlobRef::LARGEST && poses_as_blob(&stand_in));
+        for path in keys.into_iter().chain(["order"]) {
+            assert_eq!(field_text(&stand_in, path), field_text(&whole, path), "{path}");
+        }
+        let again = BlobRef::stand_in(&BlobRef::new_id(&whole), &whole, keys.into_iter());
+        assert!(again.get() != stand_in.get() && identity(&again) == identity(&stand_in));
+    }
+
+    #[test]
+    fn a_reference_cannot_name_a_path() {
+        let id = format!("../{}", "a".repeat(ID - 3));
+        assert_eq!(BlobRef::of(&json(&value!({ "$jobwick:blob": id, "$bytes": 1 }))), None);
+    }
+}
