@@ -8,16 +8,20 @@ from ._http import Http, RequestOptions, Response
 from ._json import dumps
 from ._outcomes import Duration, JobError, Permanent, Retry, Snooze
 from ._sql import Changed, Database
+from ._waits import CallFailed, CallOutcome, EventOptions
 
 __all__ = [
     "Attachment",
     "Batch",
     "BatchEnded",
     "Cache",
+    "CallFailed",
+    "CallOutcome",
     "Changed",
     "Context",
     "Database",
     "Duration",
+    "EventOptions",
     "Http",
     "JobError",
     "JobOptions",

@@ -13,7 +13,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeVar, Unpack, overload
 
-from . import _host
+from . import _host, _waits
 from ._cache import Cache
 from ._convert import fit_value, read_json
 from ._follow_ups import Batch, JobOptions, enqueue_job
@@ -21,8 +21,9 @@ from ._host import amount, as_bytes, now, pairs, valid_text
 from ._http import Http
 from ._json import dumps
 from ._once import check_outside_other_steps, run_step
-from ._outcomes import Permanent
+from ._outcomes import Duration, Permanent
 from ._sql import Database
+from ._waits import EventOptions
 
 T = TypeVar("T")
 
@@ -138,7 +139,7 @@ class Context:
         On every attempt the result has been through JSON, and is read as `into`. The job type
         needs `once = true`. A crash between the step's effect and its record repeats that step.
 
-        Jobs that the step enqueues are kept with it, and sent when this job succeeds.
+        Jobs that the step enqueues are kept with it, and sent when this job succeeds or waits.
         If `step` is an `async def` function, await the result. Calls with one key that overlap
         share one run.
         """
@@ -154,8 +155,115 @@ class Context:
 
         return typing.cast(T, run_step(key, recall, step, keep))
 
+    def sleep(self, name: str, duration: Duration) -> None:
+        """Suspends the job for this long. It holds no worker meanwhile, and spends no attempt.
+
+        The attempt ends inside this call, so no `except` or `finally` runs. Afterwards the handler
+        runs again from the top, and this call returns at once. So put what must not be repeated
+        in `once`. A name may come again, as in a loop.
+
+        Like the other waits, it is not awaited, and cannot be called while a `once` step runs.
+        """
+        _waits.sleep(name, duration)
+
+    @overload
+    def wait_for(
+        self, event: str, *, timeout: Duration | None = None, **options: Unpack[EventOptions]
+    ) -> Any: ...
+    @overload
+    def wait_for(
+        self, event: str, *, timeout: None = None, into: type[T], **options: Unpack[EventOptions]
+    ) -> T: ...
+    @overload
+    def wait_for(
+        self,
+        event: str,
+        *,
+        timeout: Duration | None,
+        into: type[T],
+        **options: Unpack[EventOptions],
+    ) -> T | None: ...
+    def wait_for(
+        self,
+        event: str,
+        *,
+        timeout: Duration | None = None,
+        into: object = Any,
+        **options: Unpack[EventOptions],
+    ) -> Any:
+        """Suspends the job, as `sleep` does, until an event with this name and `key` comes.
+
+        Returns the event's payload, or `None` after `timeout`. An event counts if it was sent
+        after the job was accepted, and the job takes each one once.
+        """
+        return _waits.wait_for(event, timeout, into, options)
+
+    @overload
+    def call(
+        self, name: str, job: str, payload: object = None, *, timeout: Duration | None = None
+    ) -> Any: ...
+    @overload
+    def call(
+        self,
+        name: str,
+        job: str,
+        payload: object = None,
+        *,
+        timeout: Duration | None = None,
+        into: type[T],
+    ) -> T: ...
+    def call(
+        self,
+        name: str,
+        job: str,
+        payload: object = None,
+        *,
+        timeout: Duration | None = None,
+        into: object = Any,
+    ) -> Any:
+        """Runs a child job, suspends this one as `sleep` does, and returns the child's result.
+
+        Raises `CallFailed` if the child fails for good, or has not ended after `timeout`. The
+        timeout does not stop the child.
+        """
+        return _waits.call(name, job, [payload], timeout, into)[0]
+
+    @overload
+    def call_all(
+        self, name: str, job: str, payloads: Iterable[object], *, timeout: Duration | None = None
+    ) -> list[Any]: ...
+    @overload
+    def call_all(
+        self,
+        name: str,
+        job: str,
+        payloads: Iterable[object],
+        *,
+        timeout: Duration | None = None,
+        into: type[T],
+    ) -> list[T]: ...
+    def call_all(
+        self,
+        name: str,
+        job: str,
+        payloads: Iterable[object],
+        *,
+        timeout: Duration | None = None,
+        into: object = Any,
+    ) -> list[Any]:
+        """As `call`, with a child for each payload. They run side by side.
+
+        Once all have ended, it returns their results in order, each read as `into`, or raises
+        `CallFailed` with every child's outcome.
+        """
+        return _waits.call(name, job, payloads, timeout, into)
+
+    def emit(self, event: str, payload: object = None, **options: Unpack[EventOptions]) -> None:
+        """Sends an event to the jobs that wait for it, once this one succeeds or is suspended."""
+        _waits.emit(event, payload, options)
+
     def enqueue(self, job: str, payload: object = None, **options: Unpack[JobOptions]) -> str:
-        """Enqueues a follow-up job once this one succeeds, and returns its id."""
+        """Enqueues a follow-up job once this one succeeds or waits, and returns its id."""
         return enqueue_job(job, payload, None, options)
 
     def batch(self, name: str, *, then: str | None = None, data: object = None) -> Batch:

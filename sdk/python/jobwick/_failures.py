@@ -8,6 +8,7 @@ from typing import Literal
 
 from ._outcomes import JobError, Permanent, Retry, Snooze, Unsupported
 from ._places import SDK_FOLDER, is_own
+from ._waits import CallFailed
 
 # The host cuts a long message, so each traceback keeps only its innermost frames.
 _OWN_FRAMES = 8
@@ -87,6 +88,9 @@ def outcome_of(error: BaseException) -> Failed:
         return Failed("snooze", str(error), wait_ms=error.ms)
     if isinstance(error, Retry):
         return Failed("retry", trace(error), error.kind, error.after_ms, chosen=error.kind is None)
+    if isinstance(error, CallFailed):
+        # Its kind is the child's. A parent whose child was denied has not been denied itself.
+        return Failed("permanent", trace(error))
     if isinstance(error, Permanent):
         return Failed("permanent", trace(error), error.kind)
     for cause in causes(error):

@@ -38,6 +38,21 @@ def check_outside_other_steps(action: str) -> None:
             )
 
 
+def check_no_step_is_pending(wait: str) -> None:
+    """A suspension would cut the step off, and it would run again. `wait` is as in "cx.sleep"."""
+    for key, step in pending.items():
+        if step in enclosing.get():
+            raise Permanent(
+                f'`{wait}` is called inside the step "{key}", which would be cut off and run '
+                "again: move the wait out of the step"
+            )
+    for key in pending:
+        raise Permanent(
+            f'`{wait}` is called while the step "{key}" is pending, which would be cut off and '
+            "run again: await that step first"
+        )
+
+
 def endings(loop: asyncio.AbstractEventLoop) -> list[asyncio.Future[None]]:
     """A future for each step that is pending on this loop."""
     futures = (step.ended for step in pending.values())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import cases
+import python_durable
 from python_gates import ORDER, ZEROS_MIB, Gates, closed_port, gates
 from support import FIXTURES, ROOT, Site, build, example, execute, scaffold, tools
 
@@ -17,9 +18,9 @@ CLIENTS = ("requests==2.34.2", "httpx==0.29.0")
 PACKAGES = ".venv/lib/python3/site-packages"
 ORDINARY = """overlap faults wrapped trust download async-steps group patience late look scratch
     settings reach stuck excused shared-step bystander"""
-ENDING = """import manual, ordinary, starter
+ENDING = """import durable, manual, ordinary, starter
 others = {"say-hi": starter.greet, "send-receipt": manual.send_receipt}
-WitWorld = export(HANDLERS | ordinary.HANDLERS | others)
+WitWorld = export(HANDLERS | ordinary.HANDLERS | durable.HANDLERS | others)
 """
 DRAWING_PACKAGES = {
     "taken/__init__.py": "from .salt import _TAKEN\ndef value(): return _TAKEN",
@@ -61,13 +62,14 @@ class Python(cases.Cases):
     @classmethod
     def write_probes(cls, folder: Path) -> None:
         """A build is slow, so one plugin also holds the starter, the handlers of ordinary.py and
-        the manual's example, the latter as a package in a virtual environment."""
+        durable.py, and the manual's example, the last as a package in a virtual environment."""
         (folder / "app.py").rename(folder / "starter.py")
         pip = tools("python") / "bin/pip"
         execute(folder, pip, "install", "--no-compile", "--target", PACKAGES, *CLIENTS)
         install_gadget(folder)
         shutil.copy(FIXTURES / "act.py", folder)
         shutil.copy(OWN_FIXTURES / "ordinary.py", folder)
+        shutil.copy(OWN_FIXTURES / "durable.py", folder)
         files = {
             f"{PACKAGES}/manual.py": example(cls.page, cls.syntax),
             "notes/__init__.py": "",
@@ -149,6 +151,30 @@ def test_it():
         shutil.copy(ROOT / "tests/harness-cases.json", self.plugin.parent)
         shutil.copy(self.probes, self.plugin.parent / "tests")
         self.pytest(shutil.copy(OWN_FIXTURES / "harness_test.py", self.plugin.parent / "tests"))
+
+    def test_the_harness_runs_waits(self) -> None:
+        shutil.copy(python_durable.CASES_FILE, self.plugin.parent)
+        self.pytest(shutil.copy(OWN_FIXTURES / "durable_test.py", self.plugin.parent / "tests"))
+
+    def test_a_worker_runs_waits_as_the_harness_does(self) -> None:
+        self.configure(python_durable.config(self.plugin))
+        python_durable.check_cases(self)
+
+    def test_a_command_or_another_job_wakes_a_job_that_waits(self) -> None:
+        self.configure(python_durable.config(self.plugin))
+        python_durable.check_waking(self)
+
+    def test_the_harness_replays_a_workers_recording_of_waits(self) -> None:
+        self.configure(python_durable.config(self.plugin))
+        recording = python_durable.record_failure(self)
+        test = f"""from durable import late_failure
+from jobwick.testing import replay
+def test_it():
+    message = replay(late_failure, "{recording}").message
+    assert message.startswith("saw [1], None and {{'number': 8}}")
+"""
+        write_files(self.plugin.parent, {"tests/test_recorded_waits.py": test})
+        self.pytest("tests/test_recorded_waits.py")
 
     def test_each_client_raises_its_own_error_when_it_cannot_connect(self) -> None:
         for scheme in ("http", "https"):

@@ -11,6 +11,6 @@ limits; `jobwick run` checks those.
 """
 
 from ._harness import Harness, replay
-from ._run import Enqueued, Request, Run, Statement
+from ._run import Call, Emitted, Enqueued, Request, Run, Statement
 
-__all__ = ["Enqueued", "Harness", "Request", "Run", "Statement", "replay"]
+__all__ = ["Call", "Emitted", "Enqueued", "Harness", "Request", "Run", "Statement", "replay"]

@@ -1,12 +1,13 @@
 """What a test calls: the script, an attempt, and the replay of a recording."""
 
+import itertools
 import json as json_module
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from .._context import Context
 from .._failures import outcome_of
@@ -14,12 +15,15 @@ from .._handlers import Handler
 from .._host import Failure, pairs
 from .._json import dumps
 from .._outcomes import Duration, millis
+from .._waits import EventOptions, key_of
 from ._answers import Answer, Recording
 from ._dice import Dice
-from ._host import Host, World, parsed
+from ._ending import Ending
+from ._host import ATTEMPTS, Host, World, parsed
 from ._run import Run
 from ._surroundings import surroundings
 from ._transfers import Clock
+from ._waits import MOST_RESTARTS, Event
 
 _ABSENT = object()
 # The newest format of recordings that this SDK reads.
@@ -33,7 +37,7 @@ def _micros(duration: Duration) -> int:
 class Harness:
     """One job, with the id `test-job`, a clock that moves only when it sleeps, and fixed dice.
 
-    The cache and the `once` steps last from one `run` to the next, and the attempt number rises
+    The cache and the finished steps last from one `run` to the next, and the attempt number rises
     after each retry. The clock starts at `now`, or else at the real time.
     """
 
@@ -50,7 +54,7 @@ class Harness:
             "id": "test-job",
             "job": job_type,
             "attempt": 1,
-            "max_attempts": 10,
+            "max_attempts": ATTEMPTS,
             "vars": dict(vars or {}),
             "previous": previous,
         }
@@ -127,28 +131,78 @@ class Harness:
         )
         return self
 
+    def event(
+        self,
+        name: str,
+        payload: object = None,
+        *,
+        after: Duration = 0,
+        **options: Unpack[EventOptions],
+    ) -> Self:
+        """Sends an event, now or `after` this long. A timeout that comes first ends the wait."""
+        text = dumps({} if payload is None else payload)
+        due_us = self._world.clock.wall_us + _micros(after)
+        self._world.history.events.append(Event(name, key_of(options) or "", text, due_us))
+        return self
+
+    def child(self, job: str, result: object = None) -> Self:
+        """Answers a call of this job type. Several answers come in turn, and the last repeats.
+
+        `result` may be a function of the child's payload. If that raises, the child has failed.
+        """
+        self._world.script.add("child", job, "", Answer(result))
+        return self
+
+    def child_fails(self, job: str, message: str) -> Self:
+        """Makes a child of this job type fail, as one does that has used up its attempts."""
+        return self._down("child", job, "", message)
+
+    def child_hangs(self, job: str) -> Self:
+        """Makes a child of this job type never end, so that the call's timeout passes."""
+        self._world.script.add("child", job, "", Answer(never_came=True))
+        return self
+
     def run(self, handler: Callable[[Context, Any], object], payload: object = _ABSENT) -> Run:
-        """Runs one attempt. The payload, `{}` unless given, goes through JSON as in the runner."""
+        """Runs one attempt. The payload, `{}` unless given, goes through JSON as in the runner.
+
+        At each wait the clock moves on, and the handler runs again from the top. If nothing can
+        end a wait, the outcome is `sleeping`, and another `run` goes on from there.
+        """
         __tracebackhide__ = True
         world, run = self._world, Run()
-        host = Host(world, run)
         exported, text = Handler(handler), dumps({} if payload is _ABSENT else payload)
-        with surroundings(world, host):
-            try:
-                run.result = parsed(exported.run(text))
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:
-                failed = outcome_of(error)
-                run.outcome, run.message = failed.outcome, failed.message
-                if failed.wait_ms is not None:
-                    run.wait = timedelta(milliseconds=failed.wait_ms)
-        if host.unanswered:
-            raise AssertionError(str(host.unanswered))
-        world.held.settle(run)
+        for restarts in itertools.count():
+            host = Host(world, run, may_restart=restarts < MOST_RESTARTS)
+            with surroundings(world, host):
+                _run_from_the_top(exported, text, host.ending, run)
+            if host.unanswered:
+                raise AssertionError(str(host.unanswered))
+            if host.ending.outcome != "resume":
+                break
+        if run.outcome == "ok":
+            world.held.send(run)
+            world.held.forget_sent()
         if run.outcome == "retry":
             world.context["attempt"] += 1
         return run
+
+
+def _run_from_the_top(handler: Handler, payload: str, ending: Ending, run: Run) -> None:
+    """Notes the outcome in `run`. Once the host has ended the attempt, the handler has no say."""
+    try:
+        result = handler.run(payload)
+        if not ending.outcome:
+            run.result = parsed(result)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        if not ending.outcome:
+            failed = outcome_of(error)
+            run.outcome, run.message = failed.outcome, failed.message
+            if failed.wait_ms is not None:
+                run.wait = timedelta(milliseconds=failed.wait_ms)
+    if ending.outcome and ending.outcome != "resume":
+        run.outcome, run.message = ending.outcome, ending.message
 
 
 def replay(handler: Callable[[Context, Any], object], file: str | PathLike[str]) -> Run:

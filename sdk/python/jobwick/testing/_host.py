@@ -3,6 +3,7 @@
 # JSON is `Any`, as it is in the standard library.
 # ruff: noqa: ANN401
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,13 +17,27 @@ from .._json import dumps
 from . import _charset
 from ._answers import Answer, NoAnswer, Recording, Script, body_bytes
 from ._dice import Dice
+from ._ending import Ending
 from ._held import Held
-from ._run import Enqueued, Request, Run, Statement
+from ._run import Emitted, Enqueued, Request, Run, Statement
 from ._transfers import Clock, Headers, Transfers
+from ._waits import History, RecordedWaits, Waits
+
+ATTEMPTS = 10
+"""The job type's `attempts`."""
+
+_LONGEST_NAME = 512
+_LONGEST_WAIT_MS = 3660 * 24 * 3600 * 1000
 
 
 def parsed(text: str) -> Any:
     return read_json(text, Any, "JSON")
+
+
+def _problem_with_name(event: str) -> str | None:
+    if re.fullmatch("[A-Za-z0-9_.:-]{1,64}", event):
+        return None
+    return f'"{event}" is not a valid name: use 1 to 64 letters, digits, `-`, `_`, `.` or `:`'
 
 
 def _with_path(url: str) -> str:
@@ -43,6 +58,7 @@ class World:
     """By namespace and key: JSON, and when it expires."""
     steps: dict[str, str] = field(default_factory=dict)
     held: Held = field(default_factory=Held)
+    history: History = field(default_factory=History)
     members: list[dict[str, object]] = field(default_factory=list)
     recording: Recording | None = None
 
@@ -54,13 +70,33 @@ class World:
 class Host:
     """Serves one attempt, and notes in `run` what it does."""
 
-    def __init__(self, world: World, run: Run) -> None:
+    def __init__(self, world: World, run: Run, *, may_restart: bool) -> None:
         self._world = world
         self._run = run
         self._transfers = Transfers(world.clock, self._request)
+        self._in_transaction: set[str] = set()
         self.unanswered: NoAnswer | None = None
+        self.ending = Ending()
+        self._waits: Waits | RecordedWaits
+        if world.recording:
+            self._waits = RecordedWaits(world.recording, self.ending)
+        else:
+            self._waits = Waits(
+                history=world.history,
+                clock=world.clock,
+                script=world.script,
+                run=run,
+                ending=self.ending,
+                may_restart=may_restart,
+                on_suspension=lambda: world.held.send(run),
+                on_finished=self._step_finished,
+            )
+        world.held.start_attempt()
 
     def answer(self, call: str, *arguments: object) -> Any:
+        if self.ending.outcome:
+            # asyncio logs as it winds up, and an exception would only make it log more.
+            return None if call == "job.log" else self.ending.raise_again()
         interface, _, name = call.partition(".")
         try:
             if interface == "transfers":
@@ -93,8 +129,8 @@ class Host:
 
     def job_enqueue(self, job: str, payload: str, options: str) -> str:
         given = {name: value for name, value in parsed(options).items() if value not in (None, [])}
-        self._run.enqueued.append(Enqueued(job, parsed(payload), given))
-        return f"follow-up-{len(self._world.held.enqueued) + len(self._run.enqueued)}"
+        number = self._world.held.add(("job", job, payload), Enqueued(job, parsed(payload), given))
+        return f"follow-up-{number}"
 
     def _request(
         self, method: str, url: str, headers: Headers, body: bytes, *, needs_body: bool = True
@@ -127,7 +163,7 @@ class Host:
         return f"{name}-test"
 
     def batch_seal(self, name: str) -> None:
-        self._run.sealed.append(name)
+        self._world.held.add(("seal", name), name)
 
     def batch_results(self, cursor: str | None) -> Any:
         page = {"members": self._world.members, "next": None}
@@ -148,7 +184,17 @@ class Host:
         self._run.statements.append(Statement(database, statement, parsed(parameters)))
         request: dict[str, object] = {"database": database, "statement": statement}
         answer = self._ask("sql", request | {"parameters": parameters}, scripted)
+        self._follow_transaction(database, statement)
         return dumps({"last_insert_id": None} | answer)
+
+    def _follow_transaction(self, database: str, statement: str) -> None:
+        words = re.findall("[a-z]+", statement.lower())
+        match words:
+            case ["begin" | "start", *_]:
+                self._in_transaction.add(database)
+            # `ROLLBACK TO` a savepoint leaves the transaction open.
+            case ["commit" | "end" | "rollback", *rest] if "to" not in rest:
+                self._in_transaction.discard(database)
 
     def mail_send(self, message: str, attachments: list[tuple[str, str, bytes]]) -> None:
         mail = parsed(message)
@@ -187,12 +233,52 @@ class Host:
         return self._ask_cache("increment", namespace, key, increment)
 
     def once_recall(self, key: str) -> Any:
-        self._world.held.start(key, self._run)
-        return self._ask("once.recall", {"key": key}, lambda: self._world.steps.get(key))
+        kept = self._ask("once.recall", {"key": key}, lambda: self._world.steps.get(key))
+        if kept is None:
+            self._world.held.start_step(key)
+        return kept
 
     def once_keep(self, key: str, value: str) -> None:
         self._ask("once.keep", {"key": key}, lambda: self._world.steps.update({key: value}))
-        self._world.held.keep(key, self._run)
+        self._world.held.keep_step(key)
+        self._step_finished(key)
+
+    def _step_finished(self, name: str) -> None:
+        self._run.steps.append(name)
+        # Progress renews the attempts.
+        failed = self._world.context["attempt"] - 1
+        self._world.context["max_attempts"] = failed + ATTEMPTS
+
+    def _check_wait(self, name: str, longest_ms: int | None) -> None:
+        """As the runner does, it refuses a wait whether or not that would suspend the job."""
+        if not 1 <= len(name.encode()) <= _LONGEST_NAME:
+            self.ending.end("permanent", f"a step's name must have 1 to {_LONGEST_NAME} bytes")
+        if longest_ms and longest_ms > _LONGEST_WAIT_MS:
+            self.ending.end("permanent", "a job may wait for a time of at most ten years")
+        for database in self._in_transaction:
+            problem = f"a job cannot wait inside a transaction on {database}"
+            self.ending.end("permanent", f"{problem}, which would be rolled back; commit first")
+
+    def steps_sleep(self, name: str, ms: int) -> None:
+        self._check_wait(name, ms)
+        self._waits.sleep(name, ms)
+
+    def steps_wait_for(self, event: str, options: str) -> str | None:
+        if problem := _problem_with_name(event):
+            self.ending.end("permanent", problem)
+        self._check_wait(event, json.loads(options).get("timeout_ms"))
+        return self._waits.wait_for(event, options)
+
+    def steps_call(self, name: str, job: str, payloads: str, options: str) -> str | None:
+        self._check_wait(name, json.loads(options).get("timeout_ms"))
+        return self._waits.call(name, job, payloads, options)
+
+    def steps_emit(self, event: str, payload: str, options: str) -> None:
+        if problem := _problem_with_name(event):
+            raise Failure("permanent", problem)
+        key = parsed(options).get("key")
+        request = "event", event, key or "", payload
+        self._world.held.add(request, Emitted(event, key, parsed(payload)))
 
     def secrets_read(self, name: str) -> Any:
         def granted() -> str:

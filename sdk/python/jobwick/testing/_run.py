@@ -1,4 +1,4 @@
-"""What a test can see of an attempt."""
+"""What a test can see of a run."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -34,15 +34,32 @@ class Enqueued:
     """Those that were given, such as `delay_ms`, `unique` and `batch`."""
 
 
+@dataclass(frozen=True)
+class Emitted:
+    event: str
+    key: str | None
+    payload: Any
+
+
+@dataclass(frozen=True)
+class Call:
+    """One child of `cx.call` or `cx.call_all`."""
+
+    name: str
+    job: str
+    payload: Any
+
+
 @dataclass
 class Run:
-    """What one attempt did."""
+    """What one attempt did. The lists add up over its suspensions."""
 
-    outcome: Literal["ok", "retry", "permanent", "snooze"] = "ok"
+    outcome: Literal["ok", "retry", "permanent", "snooze", "sleeping"] = "ok"
+    """`sleeping` is a wait that nothing in the test's script can end."""
     result: Any = None
     """What the handler returned, once it has been through JSON."""
     message: str = ""
-    """The error, with its traceback."""
+    """The error, with its traceback, or what a sleeping job waits for."""
     wait: timedelta | None = None
     """What a snooze or a retry has asked for."""
     logs: list[tuple[str, str]] = field(default_factory=list)
@@ -55,6 +72,11 @@ class Run:
     mails: list[dict[str, Any]] = field(default_factory=list)
     """Each has `to`, `cc`, `bcc`, `subject`, `text`, `html` and the names of its `attachments`."""
     enqueued: list[Enqueued] = field(default_factory=list)
-    """Empty unless it succeeded, as in the runner. Those of earlier attempts' steps come first."""
+    """What a success or a suspension has sent. Those of earlier attempts' steps come first."""
     sealed: list[str] = field(default_factory=list)
     """The batches that it sealed."""
+    events: list[Emitted] = field(default_factory=list)
+    """What it has emitted. They are sent when `enqueued` is."""
+    calls: list[Call] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
+    """The names of the `once` steps, sleeps, events and calls that it finished, in order."""

@@ -29,6 +29,8 @@ class _Lines(io.TextIOBase):
         self._unfinished = ""
 
     def write(self, text: str) -> int:
+        if self._host.ending.outcome:
+            return len(text)
         *lines, self._unfinished = (self._unfinished + text).split("\n")
         for line in lines:
             self._host.job_log(self._level, line)
@@ -36,7 +38,7 @@ class _Lines(io.TextIOBase):
 
     def finish(self) -> None:
         if self._unfinished:
-            self.write("\n")
+            self._host.job_log(self._level, self._unfinished)
 
 
 def _replace_variables(variables: dict[str, str]) -> None:
@@ -66,7 +68,8 @@ def surroundings(world: World, host: Host) -> Iterator[None]:
         _logs.capture()
         patches.set(sys, "stdout", output)
         patches.set(sys, "stderr", errors)
-        yield
+        with host.ending.cleaning_up():
+            yield
     finally:
         output.finish()
         errors.finish()
