@@ -113,7 +113,7 @@ variable "secret_kms_key_arns" {
 }
 
 variable "producers_use_table" {
-  description = "Whether the producer policy covers the table, which long delays, batches and unique jobs need."
+  description = "Whether the producer policy covers the table, which long delays, batches, unique jobs and `jobwick event` need."
   type        = bool
   default     = true
   nullable    = false
