@@ -18,6 +18,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
@@ -29,7 +30,8 @@ PATIENCE = 90
 EACH = 8
 """How many jobs there are in each state, so that some outlast the requests that change them."""
 
-STATES = {"scheduled", "waiting", "running", "retrying", "succeeded", "failed", "cancelled"}
+UNFINISHED = {"scheduled", "waiting", "running", "retrying", "sleeping"}
+STATES = UNFINISHED | {"succeeded", "failed", "cancelled"}
 TOKENS = {right: f"a-token-to-{right}" for right in ("send", "read", "admin")}
 CONFIG = """
 [queues.orders]
@@ -63,6 +65,10 @@ plugin = "PLUGINS/probe.wasm"
 [jobs.spawn]
 plugin = "PLUGINS/probe.wasm"
 
+[jobs.flow]
+plugin = "PLUGINS/probe.wasm"
+once = true
+
 [[schedules]]
 job = "drill"
 name = "yearly"
@@ -72,6 +78,12 @@ cron = "0 0 1 1 *"
 kind = "webhook"
 url = "SLOW/alerts"
 """
+STEPS_OF_EACH_KIND = [
+    {"once": ["first", []]},
+    {"sleep": ["moment", 1]},
+    {"call": {"name": "twice", "job": "double", "payloads": [1, 2]}},
+    {"wait": {"event": "paid", "key": "7"}},
+]
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -86,6 +98,10 @@ def wait_for(what: str, condition: Callable[[], T | None]) -> T:
             raise AssertionError(f"waited {PATIENCE} s for {what}")
         time.sleep(0.1)
     return found
+
+
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
 
 
 class Site(ThreadingHTTPServer):
@@ -177,7 +193,7 @@ class WithWorker(unittest.TestCase):
 
     def call(self, method: str, path: str, body: object = None) -> Json:
         data = None if body is None else json.dumps(body).encode()
-        headers = {"Authorization": f"Bearer {TOKENS['admin']}"}
+        headers = bearer(TOKENS["admin"])
         request = Request(f"{self.url}/api/{path}", data, headers, method=method)
         with urlopen(request, timeout=PATIENCE) as response:
             return dict(json.load(response))
@@ -193,6 +209,9 @@ class WithWorker(unittest.TestCase):
         rows.write_text('{"do": "ok"}\n{"do": "permanent"}\n{"order": 7}\n')
         self.run_program(JOBWICK, "send", job, "--from", rows, "--batch", name)
 
+    def count_awaiting(self, event: str) -> int:
+        return sum(event in job["reason"] for job in self.items("jobs?state=sleeping"))
+
     def fill(self) -> None:
         """Makes something of each kind that the API can show."""
         self.call("POST", "job-types/paused/pause")
@@ -205,6 +224,7 @@ class WithWorker(unittest.TestCase):
             self.send("paused", [number])
             self.send("slow", {"ping": self.slow.url})
             self.send("parked", {"ping": self.broken.url})
+            self.send("flow", STEPS_OF_EACH_KIND)
             self.call("POST", f"jobs/{self.send('drill', None, delay='1h')}/cancel")
         self.send("spawn", {"job": "double", "payload": 21})
         self.call("POST", "schedules/yearly/run")
@@ -216,6 +236,7 @@ class WithWorker(unittest.TestCase):
             "every state", lambda: {j["state"] for j in self.items("jobs?limit=999")} == STATES
         )
         wait_for("the failures", lambda: len(self.items("failed")) == 2 * EACH + 2)
+        wait_for("the waits for an event", lambda: self.count_awaiting("paid") == EACH)
         wait_for("a breaker", lambda: self.call("GET", "status")["breakers"])
         wait_for("an alert", lambda: self.items("alerts"))
 
@@ -230,6 +251,7 @@ class Schemathesis(WithWorker):
             "failures": [failure["id"] for failure in self.items("failed")],
             "actions": [action["id"] for action in self.items("actions")],
             "batches": [batch["name"] for batch in self.items("batches")],
+            "spare-batches": ["ended-0", "open-0"],
             "cursors": [self.call("GET", f"{path}?limit=1")["next"] for path in lists],
             "dependencies": [b["dependency"] for b in self.call("GET", "status")["breakers"]],
             "job-types": re.findall(r"\[jobs\.(\w+)\]", CONFIG),
@@ -283,6 +305,49 @@ class Schemathesis(WithWorker):
         self.check("exclude", "jobs|bulk")
 
 
+class Events(WithWorker):
+    def post(self, event: Json, headers: dict[str, str]) -> tuple[int, Json]:
+        request = Request(f"{self.url}/api/events", json.dumps(event).encode(), headers)
+        try:
+            response = urlopen(request, timeout=PATIENCE)
+        except HTTPError as refusal:
+            response = refusal
+        with response:
+            return response.status, json.load(response)
+
+    def sleeper(self, waits: int = 1) -> str:
+        job = self.send("flow", [{"wait": {"event": "paid", "key": "7"}}] * waits)
+        wait_for("its wait", lambda: self.count_awaiting("paid"))
+        return job
+
+    def result(self, job: str) -> object:
+        return self.call("GET", f"jobs/{job}?wait=60s")["result"]
+
+    def test_only_a_token_that_may_send_jobs_may_send_one(self) -> None:
+        for server, url in {"worker": self.url, "dashboard": self.serve("dashboard")}.items():
+            self.url = url
+            for right in ("send", "admin"):
+                with self.subTest(server=server, right=right):
+                    job = self.sleeper()
+                    event = {"event": "paid", "key": 7, "payload": "refused"}
+                    refused = [{}, bearer("a-wrong-token"), bearer(TOKENS["read"])]
+                    statuses = [self.post(event, headers)[0] for headers in refused]
+                    self.assertEqual(statuses, [401, 401, 403])
+                    status, sent = self.post(event | {"payload": right}, bearer(TOKENS[right]))
+                    self.assertEqual((status, sent["woken"]), (202, 1))
+                    self.assertEqual(self.result(job), [right])
+
+    def test_a_repeat_with_the_same_id_or_idempotency_key_is_dropped(self) -> None:
+        job, sender = self.sleeper(waits=3), bearer(TOKENS["send"])
+        event = {"event": "paid", "key": "7"}
+        for payload in ("by id", "its repeat"):
+            self.post(event | {"payload": payload, "id": "first"}, sender)
+        for payload in ("by header", "its repeat"):
+            self.post(event | {"payload": payload}, sender | {"Idempotency-Key": "second"})
+        self.post(event | {"payload": "last"}, sender)
+        self.assertEqual(self.result(job), ["by id", "by header", "last"])
+
+
 class GeneratedClient(WithWorker):
     def test_it_sends_a_job_waits_for_its_end_and_reads_every_list(self) -> None:
         self.run_program(
@@ -323,6 +388,12 @@ class GeneratedClient(WithWorker):
         ):
             self.assertTrue(operation(name)(client=reader).items, name)
         self.assertEqual(operation("status.get_status")(client=reader).states.scheduled, EACH)
+
+        sleeping = operation("jobs.list_jobs")(client=reader, state=models.State("sleeping")).items
+        steps = get_job(sleeping[0].id, client=reader).steps
+        self.assertEqual([step.kind for step in steps], ["once", "sleep", "call", "event"])
+        sent = operation("jobs.send_event")(client=sender, body=models.NewEvent("paid", key=7))
+        self.assertEqual(sent.woken, EACH)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,14 @@ def wait_for(what: str, condition: Callable[[], T | None], seconds: float = PATI
     return found
 
 
+def peek(path: str, **query: str) -> Json:
+    """Asks one of LocalStack's own endpoints."""
+    with closing(http.client.HTTPConnection(urlsplit(LOCALSTACK).netloc)) as localstack:
+        address = f"/_aws/{path}?{urlencode(query)}"
+        localstack.request("GET", address, None, {"Accept": "application/json"})
+        return dict(json.load(localstack.getresponse()))
+
+
 class Server(ThreadingHTTPServer):
     """A loopback server that is running once made."""
 
@@ -98,7 +106,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Site(Server):
-    """What jobs call and alerts reach. `status` decides the answer to a GET, and may block."""
+    """What jobs call and alerts reach. `status` decides the answer to a visit, and may block.
+
+    A visit is a GET, or a POST under /api/, which answers with the id of what it has made.
+    """
 
     def __init__(self) -> None:
         self.visits: list[str] = []
@@ -112,6 +123,10 @@ class Site(Server):
 
     def reply(self, request: Handler, body: bytes) -> Reply:
         name = request.path[1:]
+        if name.startswith("api/"):
+            self.visits.append(name)
+            self.posts.append(json.loads(body))
+            return self.status(name), {}, json.dumps({"id": f"{name}/1"}).encode()
         if request.command == "POST":
             (self.alerts if name.startswith("alerts") else self.posts).append(json.loads(body))
             return 200, {}, b""
@@ -159,6 +174,15 @@ class Recorder(Server):
         self.calls.append(call)
         kept = {k: v for k, v in response.getheaders() if k.lower().startswith(("x-", "content-t"))}
         return response.status, kept, call.answer
+
+    def sent(self) -> list[tuple[Json, int]]:
+        """Each message that was sent to a queue, with its delay in seconds."""
+        return [
+            (json.loads(entry["MessageBody"]), entry.get("DelaySeconds", 0))
+            for call in self.calls
+            if call.operation == "SendMessageBatch"
+            for entry in call.input["Entries"]
+        ]
 
 
 class Project:
@@ -226,10 +250,7 @@ class Queue:
 
     def bodies(self) -> list[str]:
         """Hidden and delayed messages too, by a LocalStack call that counts as no receive."""
-        query = urlencode({"QueueUrl": self.url, "ShowInvisible": "true", "ShowDelayed": "true"})
-        with closing(http.client.HTTPConnection(urlsplit(LOCALSTACK).netloc)) as peek:
-            peek.request("GET", f"/_aws/sqs/messages?{query}", None, {"Accept": "application/json"})
-            answer = json.load(peek.getresponse())
+        answer = peek("sqs/messages", QueueUrl=self.url, ShowInvisible="true", ShowDelayed="true")
         found = (answer["ReceiveMessageResponse"]["ReceiveMessageResult"] or {}).get("Message", [])
         return [message["Body"] for message in (found if isinstance(found, list) else [found])]
 
@@ -335,10 +356,13 @@ class Function(Server):
             aws("sqs").delete_message_batch(QueueUrl=queue.url, Entries=done)
         return failed
 
-    def drain(self, queue: Queue) -> None:
-        def is_empty() -> bool:
+    def work_until(self, queue: Queue, what: str, condition: Callable[[], T | None]) -> T:
+        def after_what_is_due() -> T | None:
             while messages := queue.receive():
                 self.deliver(queue, messages)
-            return not queue.bodies()
+            return condition()
 
-        wait_for(f"{queue.name} to be empty", is_empty)
+        return wait_for(what, after_what_is_due)
+
+    def drain(self, queue: Queue) -> None:
+        self.work_until(queue, f"{queue.name} to be empty", lambda: not queue.bodies())

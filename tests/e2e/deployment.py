@@ -90,6 +90,16 @@ cache = ["shared"]
 once = true
 secrets = { key = "${ssm:/shop/key}", token = "${secretsmanager:shop/api#token}" }
 
+[jobs.flow]
+plugin = "PLUGINS/probe.wasm"
+once = true
+http = ["${public:SITE}"]
+
+[jobs.debounced]
+plugin = "PLUGINS/drill.wasm"
+debounce = "3s"
+http = ["${public:SITE}"]
+
 [jobs.mail]
 plugin = "PLUGINS/probe.wasm"
 mail = true
@@ -114,6 +124,12 @@ job = "post"
 job = "drill"
 cron = "* * * * *"
 payload = { ping = "${public:SITE}/cron" }
+
+[[schedules]]
+job = "drill"
+name = "interval"
+every = "20s"
+payload = { ping = "${public:SITE}/interval" }
 """
 
 site: Site
@@ -183,6 +199,16 @@ def tick() -> None:
     answer = aws("lambda").invoke(FunctionName=control, Payload=b'{"jobwick": "tick"}')
     if "FunctionError" in answer:
         raise AssertionError(answer["Payload"].read())
+
+
+def wait_until_asleep(job: str, steps: int) -> None:
+    def is_asleep() -> bool:
+        # The job is unknown until a function has received it.
+        found = operator.attempt("--json", "jobs", "show", job).stdout
+        shown = json.loads(found or "{}")
+        return shown.get("state") == "sleeping" and len(shown["steps"]) == steps
+
+    wait_for(f"a sleep at step {steps}", is_asleep)
 
 
 def send_numbers(batch: str, count: int, *arguments: str) -> None:
@@ -281,7 +307,34 @@ class Jobs(unittest.TestCase):
         (target,) = aws("events").list_targets_by_rule(Rule="shop-tick")["Targets"]
         self.assertEqual(target["Arn"], control)
         self.assertEqual(json.loads(target["Input"]), {"jobwick": "tick"})
-        wait_for("a firing", lambda: "cron" in site.visits, seconds=200)
+        wait_for("the firings", lambda: {"cron", "interval"} <= set(site.visits), seconds=200)
+
+    def test_a_job_takes_steps_and_gets_an_event_from_each_sender(self) -> None:
+        actions = [
+            {"once": ["first", []]},
+            {"sleep": ["nap", 1000]},
+            {"call": {"name": "twice", "job": "double", "payloads": [1, 2]}},
+            {"emit": {"event": "paid", "key": "7", "payload": "plugin"}},
+            *[{"wait": {"event": "paid", "key": "7"}}] * 4,
+            {"ask": f"{site.url}/all-paid"},
+        ]
+        job = producer.run("send", "flow", json.dumps(actions)).strip()
+        # Each sender finds the job asleep, so that it also makes the calls that wake one.
+        wait_until_asleep(job, steps=5)
+        producer.run("event", "paid", '"producer"', "--key", "7")
+        wait_until_asleep(job, steps=6)
+        operator.run("event", "paid", '"operator"', "--key", "7")
+        wait_until_asleep(job, steps=7)
+        queue.send_text('{"event": "paid", "key": 7, "payload": "queue"}')
+        visited("all-paid")
+        result = wait_for("its end", lambda: operator.json("jobs", "show", job)[0]["result"])
+        self.assertEqual(result, [2, 4, "plugin", "producer", "operator", "queue"])
+
+    def test_debounced_jobs_from_an_ordinary_client_run_as_one(self) -> None:
+        for version in range(3):
+            queue.send("debounced", site.ping(f"version-{version}"))
+        visited("version-2")
+        self.assertEqual([name for name in site.visits if "version-" in name], ["version-2"])
 
 
 class Operations(unittest.TestCase):
@@ -308,6 +361,15 @@ class Operations(unittest.TestCase):
         orders = Queue(outputs["queues"]["orders"]["name"])
         self.assertFalse(any(job in body for body in orders.bodies()))
         self.assertEqual(site.visits.count("patient"), 2)
+
+    def test_a_sleeping_job_is_woken_and_then_cancelled(self) -> None:
+        job = queue.send("flow", [{"sleep": ["an hour", 3_600_000]}] * 2)
+        wait_until_asleep(job, steps=1)
+        self.assertIn(job, operator.run("--json", "jobs", "list", "--state", "sleeping"))
+        operator.run("jobs", "run-now", job)
+        wait_until_asleep(job, steps=2)
+        operator.run("jobs", "cancel", job)
+        self.assertEqual(operator.json("jobs", "show", job)[0]["state"], "cancelled")
 
     def test_a_job_that_has_ended_is_found_with_its_result(self) -> None:
         (ended,) = producer.json("send", "double", "4321", "--wait", "--timeout", "90s")

@@ -422,6 +422,15 @@ class Reader:
         assert not names["is_genuine"](SECRET.encode(), header, body + b" "), "a false one passes"
 
 
+def link_js_tools(plugin: Path) -> None:
+    """Stands in for `npm install`, with the packages that the rig has."""
+    installed = subprocess.check_output([ROOT / "tests/e2e/languages/install", "js"], text=True)
+    (plugin / "node_modules").mkdir()
+    for package in Path(installed.strip(), "node_modules").iterdir():
+        target = plugin / "jobwick-sdk" if package.name == "jobwick" else package
+        (plugin / "node_modules" / package.name).symlink_to(target)
+
+
 def subcommands(*path: str) -> Iterator[tuple[str, str]]:
     """Each command's name and help."""
     text = jobwick(*path, "--help")
@@ -455,6 +464,19 @@ class Manual(unittest.TestCase):
             if "<!-- run -->" in (page := path.read_text()):
                 with self.subTest(path.name):
                     Reader().follow(page)
+
+    def test_the_typescript_trial_does_what_the_page_shows_of_the_rust_one(self) -> None:
+        page, reader = (ROOT / "docs/steps.md").read_text(), Reader()
+        (source,) = (block.text for block in blocks(page) if block.language == "ts")
+        reader.run(Block("sh", "touch jobwick.toml\njobwick new trial --lang js"))
+        plugin = reader.folder / "plugins/trial"
+        (plugin / "index.ts").write_text(source)
+        (plugin / "index.test.ts").unlink()
+        link_js_tools(plugin)
+        build = "npm run --prefix plugins/trial check\njobwick build\nrm jobwick.toml"
+        reader.run(Block("sh", build))
+        shutil.copy(plugin / "plugin.wasm", reader.folder / "trial.wasm")
+        reader.follow(page)
 
     def test_cited_tests_exist(self) -> None:
         self.assertEqual(missing_tests((ROOT / "docs/guarantees.md").read_text()), [])

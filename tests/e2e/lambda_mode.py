@@ -5,6 +5,7 @@ tests/rig/with-localstack sh -c '"$RIG_PYTHON" tests/e2e/lambda_mode.py'
 
 from __future__ import annotations
 
+import email
 import hashlib
 import json
 import os
@@ -17,11 +18,12 @@ import unittest
 import uuid
 from collections import Counter
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
-from aws_support import PLUGINS, Function, Project, Queue, Recorder, Site, aws, wait_for
+from aws_support import PLUGINS, Function, Json, Project, Queue, Recorder, Site, aws, peek, wait_for
 
 # One bundle serves every test: the environment gives each its own queues, table and site.
 CONFIG = """
@@ -83,6 +85,42 @@ plugin = "PLUGINS/probe.wasm"
 http = ["${public:SITE}"]
 vars = { key = "${ssm:/shop/key}/${secretsmanager:shop/api#token}/${TOKEN}" }
 
+[jobs.trial]
+plugin = "PLUGINS/trial.wasm"
+once = true
+mail = true
+
+[jobs.checkout]
+plugin = "PLUGINS/checkout.wasm"
+once = true
+http = ["${public:SITE}"]
+vars = { api = "${public:SITE}/api" }
+
+[jobs.ship]
+plugin = "PLUGINS/checkout.wasm"
+attempts = 1
+http = ["${public:SITE}"]
+vars = { api = "${public:SITE}/api" }
+
+[jobs.flow]
+plugin = "PLUGINS/probe.wasm"
+once = true
+http = ["${public:SITE}"]
+
+[jobs.reindex]
+plugin = "PLUGINS/drill.wasm"
+debounce = "3s"
+debounce_key = "document"
+http = ["${public:SITE}"]
+
+[jobs.poll]
+plugin = "PLUGINS/drill.wasm"
+http = ["${public:SITE}"]
+
+[mail]
+transport = "ses"
+from = "jobs@example.com"
+
 [[notify.channels]]
 kind = "webhook"
 url = "${public:SITE}/alerts"
@@ -92,13 +130,21 @@ job = "drill"
 cron = "* * * * *"
 overlap = true
 payload = { ping = "${public:SITE}/cron" }
+
+[[schedules]]
+job = "poll"
+every = "5s"
+payload = { ping = "${public:SITE}/poll" }
 """
+LOOKAHEAD = 90
+"""A function sends as a delayed message whatever is due within this many seconds."""
 PARAMETER, SECRET, TOKEN = "parameter-7f3a91c2", "managed-b04e66d8", "variable-5d21ce47"
 
 scratch: Path
 bundled: Project
 task: Path
 with_timer: Stack
+long_sleep: LongSleep
 
 
 class Stack:
@@ -113,16 +159,42 @@ class Stack:
         self.fifo = Queue(f"{name}-orders.fifo")
 
 
+class LongSleep:
+    """A job that has slept beyond the lookahead, until one tick found its end within it."""
+
+    seconds = LOOKAHEAD + 4
+
+    def __init__(self, site: Site) -> None:
+        self.stack = stack = Stack(site)
+        actions = [{"sleep": ["rest", self.seconds * 1000]}, {"ask": f"{site.url}/woken"}]
+        self.job = stack.queue.send("flow", actions)
+        log = Path(os.environ["RIG_LOGS"], "long-sleep.log")
+        with Function(task, log, 2048, stack.project.environment) as function:
+            function.deliver(stack.queue, stack.queue.receive())
+            self.messages_before_the_tick = stack.queue.bodies()
+            (shown,) = stack.project.json("jobs", "show", self.job)
+            self.until = seconds_of(shown["steps"][0]["until"])
+            wait_for("the lookahead", lambda: time.time() + LOOKAHEAD > self.until)
+            function.tick()
+
+
+def seconds_of(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
 def setUpModule() -> None:
-    global scratch, bundled, task, with_timer
+    global scratch, bundled, task, with_timer, long_sleep
     scratch = Path(unittest.enterModuleContext(TemporaryDirectory()))
     aws("ssm").put_parameter(Name="/shop/key", Value=PARAMETER, Type="SecureString")
     aws("secretsmanager").create_secret(Name="shop/api", SecretString=json.dumps({"token": SECRET}))
+    aws("ses").verify_email_identity(EmailAddress="jobs@example.com")
     # No timer comes due in under a minute, so this one runs down during the other tests.
     with_timer = Stack(unittest.enterModuleContext(Site()))
     with_timer.project.run("send", "patient", '{"late": true}', "--delay", "905s")
     bundled = with_timer.project
     task = bundled.unpacked_bundle()
+    # So does this sleep.
+    long_sleep = LongSleep(unittest.enterModuleContext(Site()))
 
 
 class Case(unittest.TestCase):
@@ -421,7 +493,7 @@ class StartUp(Case):
     def test_nothing_is_compiled(self) -> None:
         root = self.copy_of_the_bundle()
         sources = list(root.glob("plugins/*.wasm"))
-        self.assertEqual(len(sources), 2)
+        self.assertEqual(len(sources), 4)
         for source in sources:
             source.unlink()
         self.assertNotIn("compiling", self.log_of_one_job(root))
@@ -531,19 +603,35 @@ class Ticks(Case):
         recorder, before = self.enterContext(Recorder()), time.time()
         for _ in range(3):
             self.start(256, AWS_ENDPOINT_URL=recorder.url).tick()
-        firings = self.queue.jobs()
+        firings = [job for job in self.queue.jobs() if job["job"] == "drill"]
         self.assertEqual({job["payload"]["ping"] for job in firings}, {f"{self.site.url}/cron"})
-        times = Counter(datetime.fromisoformat(job["not_before"]).timestamp() for job in firings)
+        times = Counter(seconds_of(job["not_before"]) for job in firings)
         for due, count in times.items():
             self.assertEqual((due % 60, count), (0, 1))
             self.assertGreater(due, before)
-        delays = [
-            entry["DelaySeconds"]
-            for call in recorder.calls
-            if call.operation == "SendMessageBatch"
-            for entry in call.input["Entries"]
-        ]
+        delays = [delay for job, delay in recorder.sent() if job["job"] == "drill"]
         self.assertIn(max(delays), range(1, 91))
+
+    def test_an_interval_is_sent_ahead_once_and_fires_between_ticks(self) -> None:
+        function, visits = self.start(), []
+
+        def status(name: str) -> int:
+            if name == "poll":
+                visits.append(time.time())
+            return 200
+
+        self.site.status = status
+        for _ in range(2):
+            function.tick()
+        firings = [job for job in self.queue.jobs() if job["job"] == "poll"]
+        times = sorted(seconds_of(job["not_before"]) for job in firings)
+        self.assertGreaterEqual(len(times), LOOKAHEAD // 5)
+        self.assertEqual(times[0] % 5, 0)
+        self.assertEqual({later - earlier for earlier, later in pairwise(times)}, {5})
+
+        function.work_until(self.queue, "two firings", lambda: len(visits) >= 2)
+        for visit, due in zip(visits, times, strict=False):
+            self.assertGreaterEqual(visit, due)
 
     def test_timers_reach_the_queue_once_it_can_delay_them(self) -> None:
         self.project.run("send", "patient", "--delay", "5d")
@@ -556,19 +644,125 @@ class Ticks(Case):
 
         def delays() -> list[int]:
             control.tick()
-            return [
-                entry["DelaySeconds"]
-                for call in recorder.calls
-                if call.operation == "SendMessageBatch"
-                for entry in call.input["Entries"]
-                if json.loads(entry["MessageBody"])["job"] == "patient"
-            ]
+            return [delay for job, delay in recorder.sent() if job["job"] == "patient"]
 
         wait_for("the timer to be handed over", delays, seconds=200)
         (delay,) = delays()
         self.assertIn(delay, range(1, 901))
         (job,) = [job for job in self.queue.jobs() if job["job"] == "patient"]
         self.assertEqual(job["payload"], {"late": True})
+
+
+class Waits(Case):
+    """No tick comes unless a test says so."""
+
+    def show(self, job: str) -> Json:
+        return self.project.json("jobs", "show", job)[0]
+
+    def steps(self, job: str) -> list[tuple[str, str]]:
+        return [(step["name"], step["state"]) for step in self.show(job)["steps"]]
+
+    def result(self, job: str) -> object:
+        shown = self.show(job)
+        self.assertEqual(shown["state"], "succeeded", shown)
+        return shown["result"]
+
+    def start_trial(self) -> tuple[str, str]:
+        """The job's id and the user's address, once it sleeps with no message left."""
+        address = f"{uuid.uuid4().hex}@example.com"
+        job = self.queue.send("trial", {"user": 7, "email": address})
+        self.start().drain(self.queue)
+        self.assertEqual(self.show(job)["state"], "sleeping")
+        self.assertEqual(self.steps(job), [("welcome", "done"), ("subscribed", "waiting")])
+        return job, address
+
+    def subjects(self, address: str) -> list[str]:
+        mails = (email.message_from_string(sent["RawData"]) for sent in peek("ses")["messages"])
+        return [mail["Subject"] for mail in mails if address in mail["To"]]
+
+    def test_an_event_ends_a_trial_early_in_another_instance(self) -> None:
+        job, address = self.start_trial()
+        (sent,) = self.project.json("event", "subscribed", '{"plan": "pro"}', "--key", "7")
+        self.assertEqual(sent["woken"], 1)
+        self.start().drain(self.queue)
+        self.assertEqual(self.result(job), "subscribed to pro")
+        self.assertEqual(self.subjects(address), ["Welcome"])
+
+    def test_a_trial_whose_wait_is_ended_sends_its_reminder(self) -> None:
+        job, address = self.start_trial()
+        self.project.run("jobs", "run-now", job)
+        self.start().drain(self.queue)
+        self.assertEqual(self.result(job), "reminded")
+        self.assertEqual(self.subjects(address), ["Welcome", "Still thinking it over?"])
+
+    def test_an_event_on_the_queue_wakes_only_a_job_with_its_key(self) -> None:
+        (job, _), function = self.start_trial(), self.start()
+
+        def subscribe(user: int, plan: str) -> None:
+            event = {"event": "subscribed", "key": user, "payload": {"plan": plan}}
+            self.queue.send_text(json.dumps(event))
+            function.drain(self.queue)
+
+        subscribe(8, "basic")
+        self.assertEqual(self.show(job)["state"], "sleeping")
+        subscribe(7, "pro")
+        self.assertEqual(self.result(job), "subscribed to pro")
+        self.assertEqual(self.dlq.bodies(), [])
+
+    def test_a_checkout_gets_the_result_of_its_child(self) -> None:
+        job = self.queue.send("checkout", {"order": 7, "cents": 1999})
+        self.start().drain(self.queue)
+        self.assertEqual(self.result(job), {"parcel": "api/parcels/1"})
+        self.assertEqual(self.site.visits, ["api/charges", "api/parcels"])
+
+    def test_a_checkout_whose_child_fails_refunds_its_charge(self) -> None:
+        self.site.status = lambda name: 422 if name == "api/parcels" else 200
+        job, function = self.queue.send("checkout", {"order": 7, "cents": 1999}), self.start()
+        function.drain(self.queue)
+        self.assertEqual(self.failures(), [("error", 1)])
+        function.drain(self.queue)
+        self.assertEqual(self.site.visits, ["api/charges", "api/parcels", "api/refunds"])
+        self.assertEqual(self.site.posts[-1], {"charge": "api/charges/1"})
+        self.assertEqual(self.show(job)["result"]["refund"], "api/refunds/1")
+        steps = [("charge", "done"), ("ship", "failed"), ("refund", "done")]
+        self.assertEqual(self.steps(job), steps)
+        self.assertEqual(self.alerts(), [("failed", "ship", 1)])
+
+    def test_a_short_sleep_and_a_short_timeout_end_with_no_tick(self) -> None:
+        actions = [
+            {"once": ["before", [{"ask": f"{self.site.url}/before"}]]},
+            {"sleep": ["nap", 2000]},
+            {"wait": {"event": "never", "timeout": 1000}},
+            {"ask": f"{self.site.url}/after"},
+        ]
+        job = self.queue.send("flow", actions)
+        self.start().drain(self.queue)
+        self.assertEqual(self.result(job), ["timed out"])
+        self.assertEqual(self.site.visits, ["before", "after"])
+        _, nap, _ = self.show(job)["steps"]
+        self.assertGreaterEqual(seconds_of(nap["ended"]) - seconds_of(nap["started"]), 2)
+
+    def test_a_longer_sleep_ends_by_a_message_that_a_tick_sent_ahead(self) -> None:
+        self.use(long_sleep.stack)
+        self.assertEqual(long_sleep.messages_before_the_tick, [])
+        wait_for("its time", lambda: time.time() > long_sleep.until, long_sleep.seconds)
+        self.assertEqual(self.show(long_sleep.job)["state"], "sleeping")
+        self.start().work_until(self.queue, "it to wake", lambda: "woken" in self.site.visits)
+        self.assertEqual(self.steps(long_sleep.job), [("rest", "done")])
+        self.assertEqual(self.result(long_sleep.job), [])
+        self.assertEqual(self.site.visits.count("woken"), 1)
+
+    def test_of_the_messages_with_one_debounce_key_only_the_last_runs(self) -> None:
+        def edit(document: str, version: int) -> str:
+            payload = {"document": document, **self.site.ping(f"{document}{version}")}
+            return self.queue.send("reindex", payload)
+
+        function = self.warm(2048)
+        jobs = [edit("a", 1), edit("b", 1), edit("a", 2), edit("a", 3)]
+        function.drain(self.queue)
+        self.assertCountEqual(self.site.visits, ["b1", "a3"])
+        states = [self.show(job)["state"] for job in jobs]
+        self.assertEqual(states, ["cancelled", "succeeded", "cancelled", "succeeded"])
 
 
 if __name__ == "__main__":

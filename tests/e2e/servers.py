@@ -36,7 +36,7 @@ Done = subprocess.CompletedProcess[str]
 # A page that gains an example fails here, or in `Pages`, until a test takes it.
 (PG_CONFIG,) = examples("postgres.md", "toml")
 (PG_SET_UP,) = examples("postgres.md", "sh")
-TRANSACTION, TRIGGER, PRODUCER_GRANTS, WORKER_GRANTS = examples("postgres.md", "sql")
+TRANSACTION, TRIGGER, EVENT, PRODUCER_GRANTS, WORKER_GRANTS = examples("postgres.md", "sql")
 (PSYCOPG,) = examples("postgres.md", "python")
 (NODE,) = examples("postgres.md", "js")
 (DB_FACADE,) = examples("postgres.md", "php")
@@ -52,6 +52,7 @@ LANGUAGES = {
 }
 
 PROBE = REPO / "target/plugins/probe.wasm"
+TRIAL = REPO / "target/plugins/trial.wasm"
 LARAVEL = ("php", str(Path(__file__).with_name("servers_laravel.php")))
 PSQL = (str(TOOLS / "postgres/bin/psql"), "-XqAt", "-v", "ON_ERROR_STOP=1")
 HOUR, DAY = 3600, 86400
@@ -238,6 +239,23 @@ class Shop(unittest.TestCase):
         self.assertTrue(seconds - PATIENCE < left <= seconds, found)
         return found
 
+    def start_trial(self, config: str) -> str:
+        """Gives the id of a job that sleeps until user 7 has subscribed."""
+        mail = "[mail]\ntransport = 'folder'\nfrom = 'shop@example.com'"
+        trial = f"[jobs.trial]\nplugin = '{TRIAL}'\nonce = true\nmail = true"
+        self.configure("\n".join([config, mail, trial]))
+        (sent,) = self.json("send", "trial", '{"user": 7, "email": "ada@example.com"}')
+        self.assert_runs()
+        self.assertEqual(self.states()[sent["id"]], "sleeping")
+        return str(sent["id"])
+
+    def assert_subscribes(self, trial: str) -> None:
+        """Drains the queues, after which the trial must have got its event."""
+        self.assert_runs()
+        (shown,) = self.json("jobs", "show", trial)
+        self.assertEqual((shown["state"], shown["result"]), ("succeeded", "subscribed to pro"))
+        self.assertEqual(self.json("failed", "list"), [])
+
     def check_migration(self, config: str, **environment: str) -> None:
         """Follows the steps, with `environment` for the commands of the third."""
 
@@ -354,7 +372,7 @@ class PostgresSetUp(Database):
         self.sql("shop", TRANSACTION)
         self.assert_runs(welcomed(7))
 
-    def test_a_producer_can_only_enqueue(self) -> None:
+    def test_a_producer_can_only_send(self) -> None:
         self.provision()
         self.sql("shop", TRANSACTION)
         tables = self.sql("jobs", "SELECT tablename FROM pg_tables WHERE schemaname = 'jobwick'")
@@ -367,7 +385,7 @@ class PostgresSetUp(Database):
         # Any other function runs with its caller's rights, and so gets no further.
         elevated = "SELECT proname FROM pg_proc WHERE pronamespace = 'jobwick'::regnamespace"
         elevated += " AND prosecdef AND has_function_privilege(oid, 'EXECUTE')"
-        self.assertEqual(self.sql("shop", elevated).split(), ["enqueue"])
+        self.assertCountEqual(self.sql("shop", elevated).split(), ["enqueue", "event"])
         self.assert_runs(welcomed(7))
 
     def test_each_grant_is_needed(self) -> None:
@@ -382,6 +400,39 @@ class PostgresSetUp(Database):
                 self.sql("deployer", grant)
                 self.assertNotEqual(done.returncode, 0)
                 self.assertRegex(done.stdout + done.stderr, "permission denied|GRANT")
+
+    def test_doctor_finds_that_every_role_may_send_events(self) -> None:
+        self.provision()
+        self.sql("deployer", "GRANT EXECUTE ON FUNCTION jobwick.event TO PUBLIC")
+        done = self.attempt("jobwick", "doctor")
+        self.assert_fails(done, "REVOKE")
+        (mend,) = re.findall("REVOKE .* FROM PUBLIC", done.stdout + done.stderr)
+        self.sql("deployer", mend)
+        self.doctor()
+
+    def test_provision_upgrades_format_1_and_keeps_its_jobs_and_grants(self) -> None:
+        script = self.output("jobwick", "provision", "--sql")
+        format_1, _ = script.split("-- Format 2:")
+        self.sql("deployer", format_1, "--single-transaction", "--file=-")
+        self.sql("deployer", changed(PRODUCER_GRANTS, ", jobwick.event", "") + WORKER_GRANTS)
+        self.sql("shop", TRANSACTION)
+        refusal = "is from an older Jobwick; run `jobwick provision`"
+        self.assert_fails(self.attempt("jobwick", "work", "--until-empty"), refusal)
+
+        for _ in range(2):
+            self.output("jobwick", "provision", DATABASE_URL=self.url("deployer"))
+            self.assertEqual(self.sql("jobs", "TABLE jobwick.format"), "2\n")
+        self.doctor()
+        self.sql("shop", "SELECT jobwick.enqueue('welcome', '{\"user\": 8}')")
+        self.assert_runs(welcomed(7), welcomed(8))
+        self.assert_scheduled("remind", 5 * DAY)
+
+        trial = self.start_trial(PG_CONFIG)
+        done = self.attempt(*PSQL, self.url("shop"), stdin=EVENT)
+        self.assert_fails(done, "permission denied for function event")
+        self.sql("deployer", PRODUCER_GRANTS)
+        self.sql("shop", EVENT)
+        self.assert_subscribes(trial)
 
     def test_migrate(self) -> None:
         self.check_migration(PG_CONFIG, DATABASE_URL=self.url("deployer"))
@@ -439,6 +490,17 @@ class PostgresClients(Database):
         merge = f"[{self.laravel_settings}] + config('database.connections.pgsql')"
         settings = f"config(['database.connections.pgsql' => {merge}]);"
         self.check(self.client(*LARAVEL), settings + DB_FACADE, settings + undone, 10)
+
+    def test_event(self) -> None:
+        trial = self.start_trial(PG_CONFIG)
+        # The job takes the first event that exists, so its result tells if one of these does.
+        other = changed(EVENT, "pro", "basic")
+        self.sql("shop", f"BEGIN; {other} ROLLBACK;")
+        self.sql("shop", changed(other, "7::text", "'8'") + "SELECT jobwick.event('subscribed');")
+        done = self.attempt(*PSQL, self.url("shop"), stdin=changed(other, "7::text", "NULL"))
+        self.assert_fails(done, "the key is NULL")
+        self.sql("shop", EVENT)
+        self.assert_subscribes(trial)
 
     def test_trigger(self) -> None:
         psql = functools.partial(self.sql, "shop")
@@ -506,6 +568,12 @@ class Redis(Keyspace):
         self.assertEqual(self.redis("SCRIPT FLUSH"), ["OK"])
         self.xadd()
         self.assert_runs(welcomed(7))
+
+    def test_an_event_in_the_inbox_wakes_its_job(self) -> None:
+        trial = self.start_trial(REDIS_CONFIG)
+        event = '{"event": "subscribed", "key": 7, "payload": {"plan": "pro"}}'
+        self.xadd(changed(XADD, '{"job": "welcome", "payload": {"user": 7}}', event))
+        self.assert_subscribes(trial)
 
     def test_a_mistake_is_a_failed_job(self) -> None:
         job = self.xadd(changed(XADD, "welcome", "welcomed"))

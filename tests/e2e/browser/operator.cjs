@@ -100,7 +100,14 @@ class Operator {
 
   /** The headings in a job's timeline. */
   timeline() {
-    return this.page.locator(".timeline strong").allInnerTexts();
+    return this.page.locator(".timeline:not(#steps) strong").allInnerTexts();
+  }
+
+  /** The heading and the state of each of a job's steps. */
+  async steps() {
+    const names = await this.page.locator("#steps strong").allInnerTexts();
+    const states = await this.page.locator("#steps .tag").allInnerTexts();
+    return names.map((name, index) => [name, states[index]]);
   }
 
   text() {

@@ -44,6 +44,13 @@ async function fill(shop) {
   const running = await shop.sendImport("/held/stock");
   const retrying = await shop.send("import-stock", [{ steps: [["retry", "the feed is late"]] }]);
   const failed = await shop.failed(await shop.send("sync-price", `${shop.supplier.url}/sale/7`));
+  const sleeping = await shop.sendSleeper([
+    { once: ["reserve stock", []] },
+    { sleep: ["cool off", 1] },
+    { call: { name: "push", job: "push-order", payloads: shop.orders("called", 2) } },
+    { wait: { event: "approved", timeout: 1 } },
+    { wait: { event: "paid", key: `order-${"1042".repeat(20)}`, timeout: 5 * 86_400_000 } },
+  ]);
   const retried = await shop.failOrder("late");
   shop.supplier.restock("/missing/late");
   const action = await shop.api("/bulk/retry", { text: "missing/late" });
@@ -62,6 +69,8 @@ async function fill(shop) {
     "job waiting": `/job?id=${waiting}`,
     "job running": `/job?id=${running}`,
     "job retrying": `/job?id=${retrying}`,
+    "job sleeping": `/job?id=${sleeping}`,
+    "jobs sleeping": "/jobs?state=sleeping",
     "job failed": `/job?id=${failed}`,
     "job retried": `/job?id=${retried}`,
     search: "/jobs?text=ada",

@@ -57,6 +57,7 @@ class Shop {
       send-receipt = { ${plugin("probe")}, handler = "mail", mail = true }
       build-report = { ${plugin("probe")}, handler = "sieve", queue = "reports", memory = "4MiB", attempts = 1 }
       import-stock = { ${plugin("standard")}, handler = "act", ${supplier}, timeout = "5m", backoff = "1h" }
+      fulfil-order = { ${plugin("probe")}, handler = "flow", ${supplier}, once = true }
       charge-card = { ${plugin("drill")}, http = ["${this.payments.url}"] }
       export-ledger = { ${plugin("drill")}, queue = "reports" }\n`,
     );
@@ -248,6 +249,20 @@ class Shop {
       ["get", this.supplier.url + address],
     ];
     return this.send("import-stock", [{ steps }]);
+  }
+
+  /**
+   * Sends a `fulfil-order`, and returns its id once it sleeps at the last of its steps.
+   * @param {unknown[]} steps Actions of the probe's `flow`, each of which is a step.
+   * @param {unknown[]} [rest] What it does after that.
+   */
+  async sendSleeper(steps, rest = []) {
+    const id = await this.send("fulfil-order", [...steps, ...rest]);
+    await waitFor(
+      `the last step of ${id}`,
+      async () => (await this.reaches(id, "sleeping")).steps.length === steps.length,
+    );
+    return id;
   }
 
   async close() {
