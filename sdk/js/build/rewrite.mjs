@@ -30,6 +30,11 @@ export const PLACEHOLDERS = {
 const EMPTY_ASYNC_GENERATOR =
   /(?<![\w$.])function\(\) \{\s+return __asyncGenerator\(this, null, function\* \(\) \{\s+\}\);\s+\}/g;
 
+/** The start of the helper that gives a `for await` its iterator. */
+const FOR_AWAIT = /^ *var __forAwait = \((\w+), \w+, \w+\) => /m;
+/** The method by which src/api/sequence.ts gives such a loop a cheaper one. */
+const OWN_ITERATOR = '[Symbol.for("jobwick.forAwait")]';
+
 /** @param {string} text */
 function lineBreaksOf(text) {
   return text.replace(/[^\n]/g, "");
@@ -59,6 +64,7 @@ export function useOurAsync(code) {
   };
   return Object.entries(helpers)
     .reduce((text, helper) => replaceHelper(text, ...helper), code)
+    .replace(FOR_AWAIT, `$&$1${OWN_ITERATOR} ? $1${OWN_ITERATOR}() : `)
     .replace(
       EMPTY_ASYNC_GENERATOR,
       (old) => `__jobwickAsync.emptyAsyncGenerator(${lineBreaksOf(old)})`,

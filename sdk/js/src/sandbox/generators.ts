@@ -1,6 +1,11 @@
 // Async generators on our Promise. esbuild's own helper cuts a `finally` block short at its first
 // `await` when a loop over the generator is left early.
 
+import { MUST_WAIT, withoutWaiting } from "./promise.ts";
+
+/** How api/file-writer.ts finds the method. */
+const FOR_EACH = Symbol.for("jobwick.forEach");
+
 type Resumption = "next" | "throw" | "return";
 type Step = IteratorResult<unknown>;
 /** What the lowered code yields for an `await`, or with a true second field for a `yield*`. */
@@ -43,8 +48,33 @@ class LoweredGenerator {
     return this.#resume("return", value);
   }
 
-  /** Runs the generator up to its next `yield`, or to its end. */
-  async #resume(how: Resumption, value: unknown): Promise<Step> {
+  /** Does what a `for await` around `take` would, but makes no promise for each item. */
+  async [FOR_EACH](take: (item: unknown) => void): Promise<void> {
+    let failure: { error: unknown } | undefined;
+    const offer = (item: unknown) => {
+      try {
+        take(item);
+        return true;
+      } catch (error) {
+        failure = { error };
+        return false;
+      }
+    };
+    await this.#resume("next", undefined, offer);
+    if (!failure) return;
+    // As in a loop, the body's error wins over one from the generator's `finally`.
+    await this.return().catch(() => {});
+    throw failure.error;
+  }
+
+  /** Runs the generator to its end, or up to the next `yield` whose value `offer` does not take. */
+  async #resume(
+    how: Resumption,
+    value: unknown,
+    offer?: (item: unknown) => boolean,
+  ): Promise<Step> {
+    // From here on, the queue is this function's caller, as `withoutWaiting` requires.
+    if (offer) await undefined;
     if (this.#busy) await new Promise<void>((wake) => this.#waiting.push(wake));
     this.#busy = true;
     try {
@@ -53,18 +83,32 @@ class LoweredGenerator {
         try {
           if (!step) {
             const inner = await this.#delegate?.[how]?.(value);
-            if (inner && !inner.done) return { value: await inner.value, done: false };
+            if (inner && !inner.done) {
+              const item = await inner.value;
+              if (!offer?.(item)) return { value: item, done: false };
+              how = "next";
+              value = undefined;
+              continue;
+            }
             this.#delegate = undefined;
             if (inner) value = inner.value;
             if (inner && how === "throw") how = "next";
             continue;
           }
-          if (!(step.value instanceof this.#marker)) {
-            return { value: await step.value, done: step.done } as Step;
-          }
-          if (step.value[1]) this.#delegate = step.value[0] as AsyncIterator<unknown>;
-          value = step.value[1] ? undefined : await step.value[0];
+          const yielded = step.value;
+          const isMarker = yielded instanceof this.#marker;
           how = "next";
+          if (isMarker && yielded[1]) {
+            this.#delegate = yielded[0] as AsyncIterator<unknown>;
+            value = undefined;
+            continue;
+          }
+          const awaited = isMarker ? yielded[0] : yielded;
+          value = offer ? withoutWaiting(awaited) : MUST_WAIT;
+          if (value === MUST_WAIT) value = await awaited;
+          if (isMarker) continue;
+          if (step.done || !offer?.(value)) return { value, done: step.done } as Step;
+          value = undefined;
         } catch (error) {
           if (step?.done) throw error;
           this.#delegate = undefined;

@@ -1,31 +1,16 @@
 // A Promise that runs on our own queue, in the standard's order. The build turns each async
 // function into a generator, so that `await` comes here too.
 
-import { getContext, microtasks, type Task } from "./microtasks.ts";
+import { type AsyncContext, getContext, microtasks, type Task } from "./microtasks.ts";
 
 type Settle = (value: unknown) => void;
 type Executor = (resolve: Settle, reject: Settle) => void;
 type Callback = ((value: unknown) => unknown) | null | undefined;
 
-interface Listener {
-  settled(ok: boolean, value: unknown): void;
-}
-
-/** Tells one listener how a promise ended. */
-class Reaction implements Task {
-  readonly listener: Listener;
-  ok = true;
+/** A task that runs once a promise has settled, and finds in its fields how. */
+interface Reaction extends Task {
+  ok: boolean;
   value: unknown;
-  context = getContext();
-  next: Task | undefined;
-
-  constructor(listener: Listener) {
-    this.listener = listener;
-  }
-
-  run(): void {
-    this.listener.settled(this.ok, this.value);
-  }
 }
 
 /** The reasons of the rejected promises that nothing listens to. */
@@ -35,9 +20,15 @@ export const unhandled = new Map<object, unknown>();
 const INTERNAL: Executor = () => {};
 
 // These reach into a promise, and must not show as its methods.
-let listen: (promise: QueuedPromise, listener: Listener) => void;
+let listen: (promise: QueuedPromise, reaction: Reaction) => void;
 let settle: (promise: QueuedPromise, ok: boolean, value: unknown) => void;
 let isPromise: (value: unknown) => value is QueuedPromise;
+/**
+ * What `await value` would give, if nothing else would run before it did, or else `MUST_WAIT`.
+ * It holds only for code that the queue has called, with no other code to return to first.
+ */
+export let withoutWaiting: (value: unknown) => unknown;
+export const MUST_WAIT = Symbol();
 /** For `util.inspect`. */
 export let promiseState: (promise: object) => { state: string; value: unknown };
 
@@ -64,8 +55,15 @@ export class QueuedPromise {
       return { state: promise.#ok ? "fulfilled" : "rejected", value: promise.#value };
     };
 
-    listen = (promise, listener) => {
-      const reaction = new Reaction(listener);
+    withoutWaiting = (value) => {
+      if (microtasks.first || typeof value === "function") return MUST_WAIT;
+      if (typeof value !== "object" || value === null) return value;
+      const isReady = #ok in value && value.#ok && value.constructor === QueuedPromise;
+      return isReady ? value.#value : MUST_WAIT;
+    };
+
+    listen = (promise, reaction) => {
+      reaction.context = getContext();
       if (promise.#ok === undefined) {
         if (promise.#reactions) promise.#reactions.push(reaction);
         else promise.#reactions = [reaction];
@@ -172,7 +170,11 @@ function resolve(promise: QueuedPromise, value: unknown): void {
 }
 
 /** One call of `then`: its callbacks, and the promise of what they give. */
-class Chain implements Listener {
+class Chain implements Reaction {
+  declare ok: boolean;
+  declare value: unknown;
+  declare context: AsyncContext;
+  declare next: Task | undefined;
   readonly promise: QueuedPromise;
   readonly onValue: Callback;
   readonly onError: Callback;
@@ -191,7 +193,8 @@ class Chain implements Listener {
     }
   }
 
-  settled(ok: boolean, value: unknown): void {
+  run(): void {
+    let { ok, value } = this;
     const callback = ok ? this.onValue : this.onError;
     if (typeof callback === "function") {
       try {
@@ -209,7 +212,12 @@ class Chain implements Listener {
 }
 
 /** One call of an async function, whose generator yields what the function awaits. */
-class Coroutine implements Listener {
+class Coroutine implements Reaction {
+  // These are only declared, so that a call that never waits does not pay for them.
+  declare ok: boolean;
+  declare value: unknown;
+  declare context: AsyncContext;
+  declare next: Task | undefined;
   readonly promise = new QueuedPromise(INTERNAL);
   readonly generator: Generator;
 
@@ -217,16 +225,34 @@ class Coroutine implements Listener {
     this.generator = generator;
   }
 
-  settled(ok: boolean, value: unknown): void {
-    let step: IteratorResult<unknown>;
-    try {
-      step = ok ? this.generator.next(value) : this.generator.throw(value);
-    } catch (error) {
-      settle(this.promise, false, error);
-      return;
+  run(): void {
+    const { ok, value } = this;
+    this.value = undefined;
+    this.resume(ok, value, false);
+  }
+
+  /** At the start, the function's caller has yet to go on, so the first `await` always waits. */
+  resume(ok: boolean, value: unknown, isStart: boolean): void {
+    for (;;) {
+      let step: IteratorResult<unknown>;
+      try {
+        step = ok ? this.generator.next(value) : this.generator.throw(value);
+      } catch (error) {
+        settle(this.promise, false, error);
+        return;
+      }
+      if (step.done) {
+        resolve(this.promise, step.value);
+        return;
+      }
+      // A turn through the queue costs several times what the rest of an `await` does.
+      value = isStart ? MUST_WAIT : withoutWaiting(step.value);
+      if (value === MUST_WAIT) {
+        listen(promiseOf(QueuedPromise, step.value), this);
+        return;
+      }
+      ok = true;
     }
-    if (step.done) resolve(this.promise, step.value);
-    else listen(promiseOf(QueuedPromise, step.value), this);
   }
 }
 
@@ -246,7 +272,7 @@ export function runAsync(
     // A parameter's default value may throw.
     return new QueuedPromise((_, reject) => reject(error));
   }
-  coroutine.settled(true, undefined);
+  coroutine.resume(true, undefined, true);
   return coroutine.promise;
 }
 
