@@ -11,7 +11,8 @@ import { deferredModules, explainPlan, preloadedModules } from "./plan.mjs";
 /** @typedef {import("../src/sandbox/snapshot.ts").Report} Report */
 
 const BUNDLE = ".build/bundle.js";
-const INTERFACES = "job http transfers builtins batch sql mail cache once steps secrets".split(" ");
+const INTERFACES =
+  "job http transfers builtins batch sql files mail cache once steps secrets".split(" ");
 
 /**
  * The whole source, but for its plan. Its names have a prefix, so as to hide no global.

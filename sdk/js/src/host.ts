@@ -84,7 +84,25 @@ export interface Host {
     seal(name: string): void;
     results(cursor: string | null): string;
   };
-  sql: { query(database: string, statement: string, parameters: string): string };
+  sql: {
+    query(database: string, statement: string, parameters: string): string;
+    open(database: string, statement: string, parameters: string): number;
+    fetch(id: number): string | null;
+    close(id: number): void;
+  };
+  files: {
+    stat(name: string, key: string): string | null;
+    page(name: string, prefix: string, after: string | null): string;
+    delete(name: string, key: string): void;
+    link(name: string, key: string, options: string): string;
+    open(name: string, key: string, options: string): [handle: number, size: bigint] | null;
+    read(handle: number): Uint8Array | null;
+    create(name: string, key: string, options: string): number;
+    write(handle: number, piece: Uint8Array): void;
+    writeText(handle: number, piece: string): void;
+    finish(handle: number): void;
+    close(handle: number): void;
+  };
   mail: {
     send(
       message: string,
@@ -170,6 +188,8 @@ const REQUEST = "makes a request";
 const CODER = "hashes, compresses or decodes data";
 const BATCH = "uses a batch";
 const CACHE = "uses the cache";
+const SQL = "uses a database";
+const FILES = "uses files";
 
 export const job = forward("job", {
   context: "reads the job's context",
@@ -200,7 +220,20 @@ export const builtins = forward("builtins", {
   readFile: "reads a file or locale data",
 });
 export const batch = forward("batch", { open: BATCH, seal: BATCH, results: BATCH });
-export const sql = forward("sql", { query: "uses a database" });
+export const sql = forward("sql", { query: SQL, open: SQL, fetch: SQL, close: SQL });
+export const files = forward("files", {
+  stat: FILES,
+  page: FILES,
+  delete: FILES,
+  link: FILES,
+  open: FILES,
+  read: FILES,
+  create: FILES,
+  write: FILES,
+  writeText: FILES,
+  finish: FILES,
+  close: FILES,
+});
 export const mail = forward("mail", { send: "sends mail" });
 export const cache = forward("cache", { get: CACHE, set: CACHE, delete: CACHE, increment: CACHE });
 export const once = forward("once", { recall: "runs a step", keep: "runs a step" });

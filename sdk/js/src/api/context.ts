@@ -5,6 +5,7 @@ import { Cache } from "./cache.ts";
 import { type CallOptions, callAll } from "./calls.ts";
 import { callHost, millis, Permanent } from "./errors.ts";
 import { type EventOptions, emit, type WaitOptions, waitFor } from "./events.ts";
+import { Files } from "./files.ts";
 import { http } from "./http.ts";
 import {
   type Batch,
@@ -74,6 +75,11 @@ export class Context {
   /** A database in the job type's `sql` grant. */
   sql(database: string): Database {
     return new Database(database);
+  }
+
+  /** A folder or a bucket in the job type's `files` grant. */
+  files(name: string): Files {
+    return new Files(name);
   }
 
   /** A namespace in the job type's `cache` grant. */

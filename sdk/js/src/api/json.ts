@@ -41,21 +41,26 @@ export function significant(digits: string): string {
 
 export function exactNumber(source: string): number | bigint | Decimal {
   const value = Number(source);
+  // Most numbers are written as the engine would write them, and need no closer look.
+  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER && String(value) === source) return value;
   if (INTEGER.test(source)) return Number.isSafeInteger(value) ? value : BigInt(source);
   const exact = Number.isFinite(value) && significant(String(value)) === significant(source);
   return exact ? value : new Decimal(source);
 }
 
-function parseNumbersBy(json: string, number: (source: string) => unknown): unknown {
-  return JSON.parse(json, (_, value, context?: { source: string }) =>
-    typeof value === "number" && context ? number(context.source) : value,
-  );
+function keepDigits(_: string, value: unknown, context?: { source: string }): unknown {
+  return typeof value === "number" && context ? exactNumber(context.source) : value;
+}
+
+/** What `parseJson` gives, but it looks at every number, whether or not any is long. */
+export function parseExactly<T>(json: string): T {
+  return JSON.parse(json, keepDigits);
 }
 
 /** Like `JSON.parse`, but a number that would be rounded becomes a `bigint` or a `Decimal`. */
 export function parseJson<T = unknown>(json: string): T {
   const mayRound = /\d(?:[\d.]{15}|[eE][+-]?\d{3})/.test(json);
-  return (mayRound ? parseNumbersBy(json, exactNumber) : JSON.parse(json)) as T;
+  return mayRound ? parseExactly(json) : JSON.parse(json);
 }
 
 /** Like `JSON.stringify`, but it takes a `bigint`, `Map`, `Set` or `Uint8Array`, and refuses NaN. */

@@ -4,6 +4,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import * as host from "../host.ts";
 import { callHost, Permanent, Retry } from "./errors.ts";
 import { parseJson, stringifyJson } from "./json.ts";
+import { rowReader } from "./rows.ts";
+import { Sequence } from "./sequence.ts";
 import { isThenable, text } from "./values.ts";
 
 export interface Changed {
@@ -27,6 +29,12 @@ const enclosing = new AsyncLocalStorage<symbol[]>();
 /** For the test harness, which runs one attempt after another in the same process. */
 export function forgetTransactions(): void {
   open.clear();
+}
+
+function parametersJson(parameters: unknown[] = []): string {
+  return stringifyJson(
+    parameters.map((value) => (value instanceof Uint8Array ? { $bytes: value } : value)),
+  );
 }
 
 /**
@@ -55,11 +63,9 @@ export class Database {
     return new Permanent(`a transaction is open on ${this.#name}: await it, or use its handle`);
   }
 
-  #run(statement: string, parameters: unknown[] = []): Answer {
+  #run(statement: string, parameters?: unknown[]): Answer {
     this.#checkTransaction();
-    const json = stringifyJson(
-      parameters.map((value) => (value instanceof Uint8Array ? { $bytes: value } : value)),
-    );
+    const json = parametersJson(parameters);
     const answer = callHost(() => host.sql.query(this.#name, text(statement), json));
     return parseJson(answer);
   }
@@ -70,6 +76,28 @@ export class Database {
     return rows.map((row) => {
       const cells = parseJson<unknown[]>(row);
       return Object.fromEntries(columns.map((column, index) => [column, cells[index]])) as Row;
+    });
+  }
+
+  /**
+   * The rows that `query` would give, one by one, however many there are. Other statements may run
+   * inside the loop, and leaving it early gives up the rest.
+   */
+  stream<Row = Record<string, unknown>>(statement: string, parameters?: unknown[]): Sequence<Row> {
+    this.#checkTransaction();
+    const json = parametersJson(parameters);
+    const id = callHost(() => host.sql.open(this.#name, text(statement), json));
+    let readRow: ((row: string) => Row) | undefined;
+    return new Sequence({
+      next() {
+        const page = callHost(() => host.sql.fetch(id));
+        if (page === null) return undefined;
+        const { columns, rows }: Answer = JSON.parse(page);
+        if (rows.length === 0) return [];
+        readRow ??= rowReader(columns);
+        return rows.map(readRow);
+      },
+      close: () => host.sql.close(id),
     });
   }
 

@@ -4,25 +4,18 @@ import { parseJson, stringifyJson } from "../api/json.ts";
 import type { Failure, Head, HeaderList, Host } from "../host.ts";
 import { decodeBody } from "./charset.ts";
 import { Cutoff, stopIfCutOff } from "./cutoff.ts";
+import { filesOf } from "./files.ts";
 import type { Enqueued, Run } from "./run.ts";
+import { sqlOf } from "./sql.ts";
 import { stepsOf } from "./steps.ts";
 import { Unscripted, unscripted } from "./unscripted.ts";
 import type { Wait } from "./waits.ts";
-import { type Answer, type Answered, fail, type World } from "./world.ts";
+import { type Answer, type Answered, bytesOf, fail, type World } from "./world.ts";
 
-const NO_ROWS = { ok: { columns: [], rows: [], affected: 0 } };
 const DONE = { ok: null };
-const BEGINS_TRANSACTION = /^\s*(BEGIN|START\s+TRANSACTION)\b/i;
-/** A rollback to a savepoint leaves the transaction open. */
-const ENDS_TRANSACTION = /^\s*(COMMIT|END|ROLLBACK)\b(?!.*\bTO\b)/i;
 
 function noAnswer(what: string, method: string): never {
   throw unscripted(what, method);
-}
-
-function bytesOf(body: Answered["body"]): Uint8Array {
-  if (typeof body === "string") return new TextEncoder().encode(body);
-  return Uint8Array.from("base64" in body ? Buffer.from(body.base64, "base64") : body);
 }
 
 export class Attempt {
@@ -66,7 +59,7 @@ export class Attempt {
     this.run.requests.push({ method, url, headers: named, body, text });
     const fits = (asks: string[]) =>
       asks[0] === method && new URL(asks[1]).href === new URL(url).href;
-    const answered = this.#answer<Answered>(
+    const answered = this.answer<Answered>(
       "http",
       { method, url },
       () => this.world.scripted("http", fits) ?? noAnswer(`${method} ${url}`, "http"),
@@ -109,18 +102,19 @@ export class Attempt {
         open: (name) => `${name}-test`,
         seal: (name) => void world.held.add("sealed", [name], name),
         results: (cursor) =>
-          this.#answer("batch.results", { cursor }, () => ({
+          this.answer("batch.results", { cursor }, () => ({
             ok: stringifyJson({ members: world.members }),
           })),
       },
-      sql: { query: (...values) => this.#query(...values) },
+      sql: sqlOf(this),
+      files: filesOf(this),
       mail: { send: (...values) => this.#mail(...values) },
       cache: this.#cache(),
       once: this.#once(),
       steps: stepsOf(this),
       secrets: {
         read: (name) =>
-          this.#answer("secret", { name }, () =>
+          this.answer("secret", { name }, () =>
             world.secrets.has(name)
               ? { ok: world.secrets.get(name) }
               : { error: { kind: "denied", message: `secret "${name}" is not granted` } },
@@ -129,7 +123,8 @@ export class Attempt {
     };
   }
 
-  #answer<T>(
+  /** What the recording has for a call, or else what `scripted` gives. A failure is thrown. */
+  answer<T>(
     call: string,
     request: Record<string, unknown>,
     scripted: () => Answer,
@@ -145,23 +140,11 @@ export class Attempt {
     return "error" in answer ? fail(answer.error) : (answer.ok as T);
   }
 
-  #query(database: string, statement: string, parameters: string): string {
-    this.run.statements.push({ database, statement, parameters: parseJson(parameters) });
-    const fits = ([name, part]: string[]) => name === database && statement.includes(part);
-    const control = ["BEGIN", "COMMIT", "ROLLBACK"].includes(statement) ? NO_ROWS : undefined;
-    const scripted = () =>
-      this.world.scripted("sql", fits) ?? control ?? noAnswer(`${statement} on ${database}`, "sql");
-    if (ENDS_TRANSACTION.test(statement)) this.openTransactions.delete(database);
-    const answer = this.#answer("sql", { database, statement, parameters }, scripted);
-    if (BEGINS_TRANSACTION.test(statement)) this.openTransactions.add(database);
-    return stringifyJson(answer);
-  }
-
   #mail(message: string, attachments: { name: string }[]): void {
     const mail = parseJson<{ to: string[]; subject: string }>(message);
     const fits = ([address]: string[]) => mail.to.includes(address);
     const request = { to: mail.to, subject: mail.subject };
-    this.#answer("mail", request, () => this.world.scripted("mail", fits) ?? DONE);
+    this.answer("mail", request, () => this.world.scripted("mail", fits) ?? DONE);
     this.run.mails.push({ ...mail, attachments: attachments.map(({ name }) => name) });
   }
 
@@ -183,17 +166,17 @@ export class Attempt {
     };
     return {
       get: (namespace, key) =>
-        this.#answer("cache.get", { namespace, key }, () => ({
+        this.answer("cache.get", { namespace, key }, () => ({
           ok: world.cached(namespace, key)?.json ?? null,
         })),
       set: (namespace, key, json, ttlMs) =>
-        this.#answer("cache.set", { namespace, key }, () =>
+        this.answer("cache.set", { namespace, key }, () =>
           store(namespace, key, json, Number(ttlMs)),
         ),
       delete: (namespace, key) =>
-        this.#answer("cache.delete", { namespace, key }, () => store(namespace, key, "", 0)),
+        this.answer("cache.delete", { namespace, key }, () => store(namespace, key, "", 0)),
       increment: (namespace, key, by, ttlMs) =>
-        this.#answer("cache.increment", { namespace, key }, () =>
+        this.answer("cache.increment", { namespace, key }, () =>
           increment(namespace, key, by, ttlMs),
         ),
     };
@@ -204,12 +187,12 @@ export class Attempt {
     return {
       recall: (key) => {
         const stored = () => ({ ok: world.steps.get(key) ?? null });
-        const kept = this.#answer<string | null>("once.recall", { key }, stored);
+        const kept = this.answer<string | null>("once.recall", { key }, stored);
         if (kept === null) world.held.startStep(key);
         return kept;
       },
       keep: (key, json) => {
-        this.#answer("once.keep", { key }, () => DONE);
+        this.answer("once.keep", { key }, () => DONE);
         world.steps.set(key, json);
         world.held.finishStep(key);
         world.noteFinishedStep(key, run);

@@ -1,23 +1,25 @@
-// The harness knows no grants, and no limits but those on waits; `jobwick run` checks those.
+// The harness knows no grants, and few limits; `jobwick run` checks those.
 
 import { readFile } from "node:fs/promises";
 import { millis, Permanent } from "../api/errors.ts";
 import { type EventOptions, keyOf } from "../api/events.ts";
+import type { WriteOptions } from "../api/files.ts";
 import type { Handler } from "../api/handler.ts";
 import { parseJson, stringifyJson } from "../api/json.ts";
 import { noOthers } from "../api/values.ts";
 import { loadRecording } from "./recording.ts";
 import type { Run } from "./run.ts";
 import { runJob } from "./runner.ts";
-import { type Answer, World } from "./world.ts";
+import { keyProblem, type StoredFile } from "./shelf.ts";
+import { type Answer, bytesOf, World } from "./world.ts";
 
 function unreachable(message: string): Answer {
   return { error: { kind: "error", message } };
 }
 
 /**
- * One job, with the id `test-job`, a fixed clock and fixed random numbers. The cache and the
- * finished steps last from one `run` to the next, and the attempt number rises after each retry.
+ * One job, with the id `test-job`, a fixed clock and fixed random numbers. The cache, the files
+ * and the finished steps last from one `run` to the next. The attempt number rises after each retry.
  */
 export class Harness {
   readonly #world = new World();
@@ -102,6 +104,37 @@ export class Harness {
   /** Makes the next mail to `address` fail as a lost connection does. Other mail is accepted. */
   mailDown(address: string): this {
     return this.#expect("mail", [address], unreachable("cannot reach the mail server"));
+  }
+
+  /** Puts a file where `cx.files(name)` finds it. */
+  file(name: string, key: string, content: string | Uint8Array, options: WriteOptions = {}): this {
+    const problem = keyProblem(key);
+    if (problem) throw new Error(problem);
+    this.#world.shelf(name).store(key, bytesOf(content), options.contentType, this.#world.now);
+    return this;
+  }
+
+  /** A file, with its `bytes` and its `text`, unless there is none. */
+  storedFile(name: string, key: string): StoredFile | undefined {
+    return this.#world.shelf(name).files.get(key);
+  }
+
+  /** The keys of all the files of this name, in order. */
+  storedKeys(name: string): string[] {
+    const files = this.#world.shelf(name).list("");
+    return files.map(({ key }) => key);
+  }
+
+  /** Makes every call on these files fail as an outage does, until `filesUp`. */
+  filesDown(name: string): this {
+    this.#world.shelf(name).isDown = true;
+    return this;
+  }
+
+  /** Ends the outage of `filesDown`. */
+  filesUp(name: string): this {
+    this.#world.shelf(name).isDown = false;
+    return this;
   }
 
   /** Puts an entry in the cache. */

@@ -2,3 +2,4 @@
 
 export { Harness, replay } from "./harness.ts";
 export type { Called, Emitted, Enqueued, Run, SentRequest, Statement } from "./run.ts";
+export type { StoredFile } from "./shelf.ts";

@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { parseJson } from "../api/json.ts";
+import type { Failure } from "../host.ts";
 import { SeededBytes } from "./seeded.ts";
 import { Unscripted } from "./unscripted.ts";
 import type { Answer, World } from "./world.ts";
@@ -61,10 +62,7 @@ export class Recording {
    * `needsBody` cannot be answered by a recorded one that discarded the response's body.
    */
   answer(call: string, request: Record<string, unknown>, needsBody: boolean): Answer {
-    const fields = Object.entries(request);
-    const alike = this.#calls.filter(
-      (old) => old.call === call && fields.every(([name, made]) => same(old.request[name], made)),
-    );
+    const alike = this.#alike(call, request);
     const summary = `${call} ${JSON.stringify(request)}`;
     if (alike.length === 0) {
       throw new Unscripted(`the handler went past the recording, and would call ${summary}`);
@@ -77,6 +75,20 @@ export class Recording {
     const [{ answer }] = this.#calls.splice(this.#calls.indexOf(found), 1);
     if (!answer) throw new Unscripted(`in the recording, this call got no answer: ${summary}`);
     return answer;
+  }
+
+  /** For a call that is recorded only if it failed. */
+  failure(call: string, request: Record<string, unknown>): Failure | undefined {
+    if (this.#alike(call, request).length === 0) return undefined;
+    const answer = this.answer(call, request, false);
+    return "error" in answer ? answer.error : undefined;
+  }
+
+  #alike(call: string, request: Record<string, unknown>): Call[] {
+    const fields = Object.entries(request);
+    return this.#calls.filter(
+      (old) => old.call === call && fields.every(([name, made]) => same(old.request[name], made)),
+    );
   }
 }
 

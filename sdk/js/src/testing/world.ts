@@ -7,6 +7,7 @@ import { Inbox } from "./inbox.ts";
 import type { Recording } from "./recording.ts";
 import type { Run } from "./run.ts";
 import { SeededBytes } from "./seeded.ts";
+import { Shelf } from "./shelf.ts";
 import type { Wait } from "./waits.ts";
 
 /** The runner's default. */
@@ -19,12 +20,20 @@ export function fail(payload: Failure): never {
   throw Object.assign(new Error(payload.message), { payload });
 }
 
+/** Bytes, as a script or a recording has them. */
+export type Body = string | Uint8Array | number[] | { base64: string };
+
+export function bytesOf(body: Body): Uint8Array {
+  if (typeof body === "string") return new TextEncoder().encode(body);
+  return new Uint8Array("base64" in body ? Buffer.from(body.base64, "base64") : body);
+}
+
 /** The answer to an HTTP request, as a recording has it. */
 export interface Answered {
   status: number;
   url: string;
   headers: HeaderList;
-  body: string | Uint8Array | number[] | { base64: string };
+  body: Body;
   /** Why the body broke off. */
   broken?: Failure;
 }
@@ -60,6 +69,7 @@ export class World {
   readonly members: unknown[] = [];
   recording: Recording | undefined;
   readonly #cache = new Map<string, { json: string; expires: number }>();
+  readonly #shelves = new Map<string, Shelf>();
   readonly #answers: Record<Wait["kind"], Map<string, Wait["answers"]>> = {
     sleep: new Map(),
     event: new Map(),
@@ -91,6 +101,13 @@ export class World {
     );
     if (alike.length > 1 || call === "mail") this.script.splice(this.script.indexOf(first), 1);
     return first.answer;
+  }
+
+  /** The files of this name, which start empty. */
+  shelf(name: string): Shelf {
+    const shelf = this.#shelves.get(name) ?? new Shelf();
+    this.#shelves.set(name, shelf);
+    return shelf;
   }
 
   cached(namespace: string, key: string): { json: string; expires: number } | undefined {
