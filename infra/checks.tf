@@ -13,7 +13,7 @@ locals {
 
   # Names and sizes are no secret, and Terraform hides a message that is built from one.
   shared_variables = nonsensitive(sensitive([for name, value in var.environment : name if value != null]))
-  all_variables    = nonsensitive(sensitive(distinct(flatten([for variables in local.environments : keys(variables)]))))
+  given_variables  = nonsensitive(sensitive(distinct(flatten([for variables in local.given_environments : keys(variables)]))))
   # `length` counts characters, and the limit is in bytes. Base64 gives four characters for three.
   environment_bytes = nonsensitive(sensitive(max([
     for variables in local.environments : length(base64encode(jsonencode(variables))) * 3 / 4
@@ -38,11 +38,30 @@ locals {
       "The config reads ${name}. Give it a value in environment."
     ],
     [
-      for name in setintersection(local.all_variables, local.lambda_variables) :
+      for name in setintersection(local.given_variables, local.lambda_variables) :
       "Lambda sets ${name} itself. Take it out of the environment."
     ],
+    !contains(local.given_variables, "JOBWICK_FILES") ? [] : [
+      "The module sets JOBWICK_FILES itself, from the config's [files] and [payloads]. Take it out of the environment."
+    ],
     local.environment_bytes <= 4096 ? [] : [
-      "The environment takes about ${local.environment_bytes} bytes, and Lambda allows 4,096. Move large values to SSM or Secrets Manager."
+      join(" ", compact([
+        "The environment takes about ${local.environment_bytes} bytes, and Lambda allows 4,096. Move large values to SSM or Secrets Manager.",
+        length(local.granted_files) == 0 ? "" :
+        "JOBWICK_FILES, which lists the config's S3 locations, takes about ${length(jsonencode(local.granted_files))}. Fewer or shorter locations make it smaller.",
+      ]))
+    ],
+  )
+
+  location_problems = concat(
+    [
+      for address in keys(local.granted_files) :
+      "An IAM policy cannot name ${address}, because it takes no character above U+00FF. Use a prefix without one."
+      if can(regex("[^\\x{20}-\\x{FF}]", address))
+    ],
+    [
+      for bucket in setintersection(local.own_locations[*].bucket, [local.payload_bucket]) :
+      "The config names ${bucket}, which the module makes and removes itself. To keep payloads there, leave [payloads] out."
     ],
   )
 
@@ -82,6 +101,7 @@ locals {
     local.manifest.v == 1 ? [] : ["The manifest has version ${local.manifest.v}, and this module reads version 1. Use the module from the release that made the bundle."],
     local.job_problems,
     local.environment_problems,
+    local.location_problems,
     local.queue_problems,
   )
 }

@@ -64,11 +64,12 @@ resource "aws_lambda_function" "function" {
     }
   }
 
-  # New code may use a new queue or secret from its first invocation.
+  # New code may use a new queue, bucket or secret from its first invocation.
   depends_on = [
     aws_cloudwatch_log_group.function,
     aws_dynamodb_table.store,
     aws_iam_role_policy.function,
+    aws_s3_bucket_policy.payloads,
     aws_sqs_queue.jobs,
     terraform_data.checks,
   ]

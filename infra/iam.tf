@@ -147,8 +147,11 @@ locals {
   # A statement with no resource is one that this deployment does not need.
   policies = {
     for who, statements in local.statements : who => jsonencode({
-      Version   = "2012-10-17"
-      Statement = [for statement in statements : merge({ Effect = "Allow" }, statement) if length(statement.Resource) > 0]
+      Version = "2012-10-17"
+      Statement = [
+        for statement in concat(statements, local.s3_statements[who]) :
+        merge({ Effect = "Allow" }, statement) if length(statement.Resource) > 0
+      ]
     })
   }
 }
@@ -176,4 +179,17 @@ resource "aws_iam_role_policy" "function" {
   name   = "jobwick"
   role   = aws_iam_role.function[each.key].id
   policy = local.policies[each.key]
+
+  # Apart from the other checks, so that a value which is unknown until the apply does not put those off.
+  lifecycle {
+    precondition {
+      condition     = !contains(local.own_locations[*].bucket, aws_s3_bucket.bundles.bucket)
+      error_message = "The config's [files] or [payloads] names ${aws_s3_bucket.bundles.bucket}. That bucket holds the functions' code, which no job or producer may reach. Use another bucket."
+    }
+
+    precondition {
+      condition     = length(local.policies[each.key]) <= 10240
+      error_message = "The ${each.key} function's policy has ${length(local.policies[each.key])} characters, and IAM allows a role 10,240. Use fewer [files] locations, queues or secrets: one prefix can cover several folders."
+    }
+  }
 }

@@ -89,8 +89,15 @@ locals {
     }
   }
 
+  given_environments = {
+    for key in keys(local.functions) : key => merge(var.environment, var.function_environment[key])
+  }
+
   environments = {
-    for key in keys(local.functions) :
-    key => merge({ JOBWICK_LOG_FORMAT = "json" }, var.environment, var.function_environment[key])
+    for key, given in local.given_environments : key => merge(
+      { JOBWICK_LOG_FORMAT = "json" },
+      given,
+      key == "jobs" && length(local.granted_files) > 0 ? { JOBWICK_FILES = jsonencode(local.granted_files) } : {},
+    )
   }
 }

@@ -16,6 +16,11 @@ output "table" {
   value       = { name = aws_dynamodb_table.store.name, arn = aws_dynamodb_table.store.arn }
 }
 
+output "payload_bucket" {
+  description = "Name and ARN of the bucket for large payloads and results. Null if the config has its own [payloads]."
+  value       = one([for bucket in aws_s3_bucket.payloads : { name = bucket.bucket, arn = bucket.arn }])
+}
+
 output "functions" {
   description = "The `jobs` and `control` functions: name, ARN, role, its policy as JSON, log group, memory and timeout."
   value = {

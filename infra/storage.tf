@@ -1,4 +1,4 @@
-# The queues and the table: everything that holds a job.
+# The queues and the table, which hold the jobs. The bucket for large payloads is in files.tf.
 
 locals {
   day = 24 * 60 * 60

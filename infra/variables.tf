@@ -112,8 +112,15 @@ variable "secret_kms_key_arns" {
   nullable    = false
 }
 
+variable "bucket_kms_key_arns" {
+  description = "Customer managed KMS keys that encrypt the buckets of the config's [files] and [payloads]."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
 variable "producers_use_table" {
-  description = "Whether the producer policy covers the table, which long delays, batches, unique jobs and `jobwick event` need."
+  description = "Whether the producer policy covers the table, which long delays, batches, unique jobs, large payloads and `jobwick event` need."
   type        = bool
   default     = true
   nullable    = false
@@ -144,7 +151,7 @@ variable "log_retention_days" {
 }
 
 variable "deletion_protection" {
-  description = "Refuse to delete the table, which holds failed and scheduled jobs."
+  description = "Refuse to delete the table, which holds failed and scheduled jobs, and the payload bucket unless it is empty."
   type        = bool
   default     = true
   nullable    = false

@@ -35,6 +35,7 @@ module "jobwick" {
   memory_mib           = var.memory_mib
   timeout_seconds      = var.timeout_seconds
   queues               = var.queues
+  allowed_sources      = var.allowed_sources
   maximum_concurrency  = 4
   deletion_protection  = false
 }

@@ -40,3 +40,9 @@ variable "queues" {
   type        = any
   default     = {}
 }
+
+variable "allowed_sources" {
+  description = "ARNs of the topics, buckets and rules that may send to a queue, by queue."
+  type        = map(list(string))
+  default     = {}
+}
