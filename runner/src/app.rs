@@ -11,6 +11,7 @@ pub use crate::config::Secrets;
 use crate::backend::aws::{Aws, Sqs};
 use crate::backend::remote::{Server, ServerClock};
 use crate::backend::{self, Parts};
+use crate::blobs::Storage;
 use crate::channels::Senders;
 use crate::config::{Config, JobType, Source};
 use crate::engine::{Engine, Refused, Setup};
@@ -106,8 +107,9 @@ impl Project {
     pub fn setup(&self, entries: HashMap<String, Entry>, clock: Arc<dyn Clock>) -> Setup {
         let (config, aws) = (self.config.clone(), self.aws.clone());
         let channels = Arc::new(Senders::new(config.clone(), aws.clone()));
-        let sandbox = Arc::new(Wasm::new(config.clone(), entries, clock, aws));
-        Setup { config, sandbox, channels }
+        let storage = Arc::new(Storage::new(&config, &aws));
+        let sandbox = Arc::new(Wasm::new(config.clone(), entries, clock, aws, storage.clone()));
+        Setup { config, sandbox, channels, storage }
     }
 
     pub fn sqs(&self, clock: Arc<dyn Clock>) -> Result<Sqs> {

@@ -29,6 +29,7 @@ pub mod cli;
 pub mod input;
 #[doc(hidden)]
 pub mod lambda;
+mod links;
 mod logging;
 #[doc(hidden)]
 pub mod outbound;

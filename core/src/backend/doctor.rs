@@ -19,6 +19,8 @@ pub struct Examination {
     pub notes: Vec<String>,
     /// The queues that no Lambda function serves.
     pub unmapped: Vec<String>,
+    /// Some queue is served by one.
+    pub has_functions: bool,
 }
 
 impl Examination {

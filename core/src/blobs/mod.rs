@@ -5,6 +5,7 @@
 
 #[cfg(feature = "aws")]
 mod bucket;
+mod doctor;
 mod error;
 mod folder;
 mod key;

@@ -148,6 +148,11 @@ impl Config {
         self.payloads.clone().or_else(|| is_embedded.then(|| Location::at(".jobwick/payloads")))
     }
 
+    /// The `[files]` tables that some job type may use.
+    pub fn granted_files(&self) -> impl Iterator<Item = (&String, &Location)> {
+        self.files.iter().filter(|(name, _)| self.jobs.values().any(|job| job.files.contains(name)))
+    }
+
     pub fn may_store_payloads(&self) -> bool {
         self.backend.kind == BackendKind::Aws || self.payload_location().is_some()
     }

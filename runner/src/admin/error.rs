@@ -1,6 +1,6 @@
 //! Why an operation was not done.
 
-use crate::engine::{Refused, TooManyOrders, Unrepaired};
+use crate::engine::{NowhereToStore, Refused, TooManyOrders, Unrepaired};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -34,6 +34,7 @@ impl From<anyhow::Error> for Error {
         match error.downcast::<Unrepaired>() {
             Ok(unrepaired) => unrepaired.into(),
             Err(error) if error.is::<TooManyOrders>() => Self::TooMany(error.to_string()),
+            Err(error) if error.is::<NowhereToStore>() => Self::TooLarge(error.to_string()),
             Err(error) => Self::Unavailable(error),
         }
     }
@@ -53,7 +54,7 @@ impl From<Refused> for Error {
         match refused {
             Refused::UnknownJob(why) => Self::UnknownName(why),
             Refused::BadOption(why) => Self::Invalid(why),
-            Refused::TooLarge { .. } => Self::TooLarge(refused.to_string()),
+            Refused::TooLarge(why) => Self::TooLarge(why),
             Refused::BadPayload { .. } => Self::Unfit(refused.to_string()),
         }
     }

@@ -8,7 +8,7 @@ use super::{Admin, Error, Page, Paging, Result};
 use crate::engine::{AttemptRecord, Causes, Edit, Failed, Filter, Kept, Unrepaired};
 use crate::job::{Fault, Json};
 use crate::limits;
-use crate::sandbox::{Call, Recording};
+use crate::sandbox::{Call, Portable, Recording};
 use crate::time::Time;
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -103,6 +103,23 @@ impl Admin {
             lacks_calls: recording.as_ref().is_some_and(|recording| recording.truncated),
             calls: recording.map(|recording| recording.calls),
         })
+    }
+
+    /// The same, with payloads that are stored as blobs.
+    pub async fn failure_in_full(&self, failed: &Kept<Failed>) -> Result<FailureDetail> {
+        let mut detail = self.failure_detail(failed).await?;
+        self.engine.payloads.load_if_kept(&mut detail.failure.payload).await?;
+        if let Some(original) = &mut detail.original_payload {
+            self.engine.payloads.load_if_kept(original).await?;
+        }
+        Ok(detail)
+    }
+
+    /// The job and its recording, as one file. The inner error says why there is none.
+    pub async fn portable(&self, failed: &Kept<Failed>) -> Result<anyhow::Result<Portable>> {
+        let store = &self.engine.failed;
+        let (whole, recording) = tokio::try_join!(store.whole(failed), store.recording(failed))?;
+        Ok(Portable::new(&whole.job, recording))
     }
 
     /// The latest first. The causes are those of this page and of the rest of its stretch, and the

@@ -105,6 +105,12 @@ impl Admin {
         self.one_of(id, Which::Newest).await
     }
 
+    /// With a payload and a result that are stored as blobs.
+    pub async fn in_full(&self, mut detail: JobDetail) -> Result<JobDetail> {
+        self.engine.jobs.load_whole(&mut detail.job).await?;
+        Ok(detail)
+    }
+
     async fn one_of(&self, id: &str, which: Which) -> Result<JobDetail> {
         let found = if is_possible(id) { self.engine.jobs.show(id, which).await? } else { None };
         found.ok_or_else(|| Error::NotFound(self.not_found(id)))

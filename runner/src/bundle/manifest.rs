@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::app::Project;
-use crate::config::{Config, DLQ, FIFO_DLQ, Piece, Reference, Source, Transport, mailbox};
+use crate::config::{Config, DLQ, FIFO_DLQ, Location, Piece, Reference, Root, Source, Transport, mailbox};
 use crate::limits::MIB;
 use crate::limits::{OVERHEAD_MEMORY, OVERHEAD_TIME};
 use crate::sandbox::Architecture;
@@ -62,8 +62,37 @@ pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<
         "environment": environment,
         "ssm_parameters": parameters,
         "secrets": secrets,
+        "files": files(project)?,
+        "payloads": payloads(project)?,
         "ses_senders": Vec::from_iter(ses_sender(project)?),
     }))
+}
+
+/// The bucket and the prefix that `keys` lead to, or `None` if it needs nothing of the function's role.
+fn prefix(Project { config, source, .. }: &Project, keys: &[&str], location: &Location) -> Result<Option<(String, String)>> {
+    let refusal = |why: &str| source.error(&[keys, &["url"]].concat(), why);
+    let root = Location::at(&location.url).root(&config.folder);
+    match root.map_err(|why| refusal(&format!("Terraform needs this for the function's role, and {why}")))? {
+        Root::Folder(_) => Err(refusal("Lambda has no folder that lasts; use an s3:// address").into()),
+        Root::Bucket { bucket, prefix } => Ok(location.uses_aws_credentials().then_some((bucket, prefix))),
+    }
+}
+
+fn files(project: &Project) -> Result<Vec<Value>> {
+    let mut files = Vec::new();
+    for (name, location) in project.config.granted_files() {
+        if let Some((bucket, prefix)) = prefix(project, &["files", name], location)? {
+            let read_only = location.read_only;
+            files.push(json!({ "name": name, "bucket": bucket, "prefix": prefix, "read_only": read_only }));
+        }
+    }
+    Ok(files)
+}
+
+fn payloads(project: &Project) -> Result<Value> {
+    let Some(location) = &project.config.payloads else { return Ok("module".into()) };
+    let own = prefix(project, &["payloads"], location)?;
+    Ok(own.map_or("elsewhere".into(), |(bucket, prefix)| json!({ "bucket": bucket, "prefix": prefix })))
 }
 
 fn ses_sender(Project { config, source, .. }: &Project) -> Result<Option<String>> {
@@ -110,6 +139,11 @@ fn refuse_typed_secrets(source: &Source) -> Result<()> {
     for (name, database) in &written.databases {
         note(has_password(&database.url), &["databases", name, "url"]);
     }
+    let has_typed_key = |location: &Location| location.secret_key.as_deref().is_some_and(typed);
+    for (name, location) in &written.files {
+        note(has_typed_key(location), &["files", name, "secret_key"]);
+    }
+    note(written.payloads.iter().any(has_typed_key), &["payloads", "secret_key"]);
     for (index, channel) in written.notify.channels.iter().enumerate() {
         // Slack's and Teams's URLs are their credentials.
         let secret_url = |url: &str| {

@@ -1,5 +1,7 @@
 //! `jobwick batch`
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
@@ -7,10 +9,11 @@ use regex::Regex;
 use serde_json::json;
 
 use super::output::{ExportFormat, Table, json_line, note, progress};
+use super::paths::{Output, is_named_json};
 use super::{Context, usage};
 use crate::admin::{Admin, Member, Paging};
 use crate::engine::{Ending, MemberResult, Tally};
-use crate::table::{Fidelity, Sheet, member_cells};
+use crate::table::{Fidelity, Sheet, UTF8_MARK, member_cells};
 use crate::time::SECOND;
 
 /// Follow, export or cancel batches
@@ -40,8 +43,12 @@ pub enum Command {
         /// Only members that ended like this
         #[arg(long)]
         state: Option<Ending>,
-        #[arg(long, default_value = "csv")]
-        format: ExportFormat,
+        /// The file or the s3:// address to write [default: standard output]
+        #[arg(long, short, visible_aliases = ["output", "to"], value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// [default: jsonl for a .jsonl file or with --json, and otherwise csv]
+        #[arg(long)]
+        format: Option<ExportFormat>,
     },
     /// Cancel the members that have not started
     #[command(after_help = "Example:\n  jobwick batch cancel redirects")]
@@ -112,8 +119,17 @@ pub async fn run(cx: &Context, command: Command) -> Result<()> {
     match command {
         Command::List => list(cx, &admin).await,
         Command::Show { name, watch } => show(cx, &admin, &name, watch).await,
-        Command::Results { name, tests, state, format } => {
-            results(&admin, &name, &tests, state, cx.json || format == ExportFormat::Jsonl).await
+        Command::Results { name, tests, state, out, format } => {
+            let as_json = cx.json || format.map_or(is_named_json(out.as_deref())?, |format| format == ExportFormat::Jsonl);
+            admin.batch(&name).await?;
+            let mut output = Output::new(out.as_deref())?;
+            if out.is_some() && !as_json {
+                output.writer.write_all(UTF8_MARK)?;
+            }
+            results(&admin, &name, &tests, state, as_json, &mut output.writer).await?;
+            output.finish(cx).await?;
+            note(reconciled(admin.engine.batches.tally(&name).await?.1));
+            Ok(())
         }
         Command::Cancel { name } => {
             admin.cancel_batch(&name).await?;
@@ -197,8 +213,8 @@ async fn results(
     tests: &[Test],
     wanted: Option<Ending>,
     as_json: bool,
+    mut out: impl Write,
 ) -> Result<()> {
-    admin.batch(name).await?;
     let (mut members, mut sheet) =
         (admin.engine.batches.results(name), Sheet::new(&["id", "state"], Fidelity::ToRead)?);
     let (mut seen, mut any_result) = (vec![false; tests.len()], false);
@@ -212,7 +228,7 @@ async fn results(
                 && tests.iter().zip(&found).all(|(test, found)| test.holds(found.as_deref()))
             {
                 if as_json {
-                    json_line(&Member::from(member.clone()))?
+                    writeln!(out, "{}", crate::job::json(&Member::from(member.clone())))?
                 } else {
                     sheet.add(cells)?
                 }
@@ -227,8 +243,7 @@ async fn results(
         );
     }
     if !as_json {
-        sheet.write(std::io::stdout().lock())?;
+        sheet.write(out)?;
     }
-    note(reconciled(admin.engine.batches.tally(name).await?.1));
     Ok(())
 }

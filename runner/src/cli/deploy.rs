@@ -10,7 +10,8 @@ use serde_json::json;
 use super::output::{Reported, count, note, print};
 use super::{Context, migrate, usage};
 use crate::app::Secrets;
-use crate::backend;
+use crate::backend::{self, Examination};
+use crate::blobs::Storage;
 use crate::backend::aws::{doctor::examine, provision};
 use crate::backend::postgres::Schema;
 use crate::config::BackendKind;
@@ -91,17 +92,20 @@ pub async fn provision(cx: &Context, args: Provision) -> Result<()> {
 
 pub async fn doctor(cx: &Context) -> Result<()> {
     let project = cx.project(Secrets::Optional).await?;
-    let mut examined = match project.config.backend.kind {
+    let config = &project.config;
+    let mut examined = match config.backend.kind {
         BackendKind::Postgres | BackendKind::Redis => project.server()?.examine().await?,
         BackendKind::Aws => {
             examine(&project.aws, &project.sqs(Arc::new(SystemClock))?, &project.config).await?
         }
-        BackendKind::Embedded => {
+        BackendKind::Embedded if config.files.is_empty() && config.payloads.is_none() => {
             return Err(usage(
-                "the embedded backend has nothing to check; this command is for postgres, redis and aws",
+                "the embedded backend has nothing to check; this command is for postgres, redis, aws and [files]",
             ));
         }
+        BackendKind::Embedded => Examination::default(),
     };
+    examined.blobs(config, &Storage::new(config, &project.aws)).await;
     if migrate::has_leftovers(&project.config).await? {
         examined.notes.push(migrate::LEFTOVERS.into());
     }

@@ -1,9 +1,9 @@
 //! `jobwick migrate`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use indicatif::ProgressBar;
 use jobwick_core::migration::{Migration, Moved};
 
@@ -12,7 +12,8 @@ use super::{Context, usage};
 use crate::app::{Project, Secrets};
 use crate::backend::Parts;
 use crate::backend::sqlite::Sqlite;
-use crate::config::{BackendKind, Config};
+use crate::blobs::{self, Key, Storage};
+use crate::config::{BackendKind, Config, Location, Root, real_path};
 use crate::engine::Engine;
 use crate::time::SystemClock;
 
@@ -56,6 +57,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     check_stopped(&project, &old, "the embedded backend").await?;
     check_stopped(&project, &to, &format!("the {} backend", config.backend.kind)).await?;
 
+    move_payloads(&project, &file).await?;
     let progress = ProgressBar::new_spinner();
     let migration = Migration { from: &from, to: &to, config };
     let moved = migration.run(|so_far| progress.set_message(summary(so_far))).await;
@@ -63,6 +65,30 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let moved =
         moved.map_err(|error| error.context("the move has stopped; run it again to go on"))?;
     cx.answer(&moved, summary(moved))
+}
+
+/// Each is removed only once the new place has it, and before any job that refers to it has moved.
+async fn move_payloads(Project { config, aws, .. }: &Project, database: &Path) -> Result<()> {
+    let folder = real_path(&database.with_file_name("payloads"));
+    let target = config.payloads.as_ref().and_then(|location| location.root(&config.folder).ok());
+    if target == Some(Root::Folder(folder.clone())) {
+        return Ok(());
+    }
+    let from = blobs::open(config, &Location::at(folder.to_string_lossy()), aws)?;
+    let to = Storage::new(config, aws).payloads.transpose()?;
+    while let files @ [_, ..] = &from.list("", None).await?.files[..] {
+        let to = to.as_ref().ok_or_else(|| {
+            usage(format!("{} holds large payloads or results; add a [payloads] table that says where they are to go", folder.display()))
+        })?;
+        for file in files {
+            let key = Key::new(&file.key)?;
+            if let Some(content) = from.get(key).await? {
+                to.put(key, content.into()).await.context("cannot write to [payloads]")?;
+            }
+            from.delete(key).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Also fails if the backend has not been provisioned.

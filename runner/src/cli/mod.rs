@@ -14,6 +14,7 @@ mod jobs;
 mod migrate;
 mod notify;
 mod output;
+mod paths;
 mod pause;
 mod run;
 mod scheduled;

@@ -69,7 +69,7 @@ pub struct Args {
     #[arg(long)]
     pub dry_run: bool,
 
-    /// CSV, a workbook, JSON lines or a JSON array; - for standard input
+    /// CSV, a workbook, JSON lines or a JSON array: a path, an s3:// address, or - for standard input
     #[arg(long, value_name = "FILE", help_heading = "From a file")]
     pub from: Option<PathBuf>,
     /// Pack this many rows into each job, as an array
@@ -88,7 +88,7 @@ pub struct Args {
 pub fn read_payload(argument: Option<&str>) -> Result<Json> {
     let text = match argument {
         None => return Ok(empty_payload()),
-        Some("-") => files::read_text(std::io::stdin(), 64 * limits::MESSAGE)
+        Some("-") => files::read_text(std::io::stdin(), limits::WITH_PAYLOAD)
             .context("cannot read the payload")?,
         Some(text) => text.into(),
     };
@@ -176,6 +176,7 @@ async fn wait(
         };
         match detail {
             Some(detail) if detail.job.state.has_ended() || left().is_zero() => {
+                let detail = admin.in_full(detail).await?;
                 print_job(cx, &detail)?;
                 ensure!(detail.job.state == State::Succeeded, Reported);
                 return Ok(());

@@ -42,7 +42,7 @@ fn chunks(
         let (mut bytes, mut payloads) = (payload.get().len(), vec![payload]);
         // Past the limit the check refuses the chunk, so there is no need to hold more of it.
         while payloads.len() < size as usize
-            && bytes <= limits::MESSAGE
+            && bytes <= limits::PAYLOAD
             && let Some(row) = rows.next().transpose()?
         {
             bytes += row.payload.get().len();
@@ -77,7 +77,7 @@ async fn check(
         }
         if let Err(refused) = check(job) {
             let why = match refused {
-                Refused::TooLarge { .. } if rows > 1 => {
+                Refused::TooLarge(_) if rows > 1 => {
                     format!("{refused}, or use a smaller --chunk")
                 }
                 Refused::BadPayload { why, .. } => why,
@@ -128,8 +128,8 @@ pub async fn run(
         .iter()
         .try_for_each(|job| engine.config().job(job).map(drop))
         .map_err(|unknown| usage(unknown.message))?;
-    let input =
-        Input::open(args.from.as_deref().expect("this is for --from"), args.dialect.clone())?;
+    let path = args.from.as_deref().expect("this is for --from");
+    let input = cx.input(path, args.dialect.clone()).await?;
     let (jobs, rows) = check(cx, engine, args, &input, &template).await?;
     let summary = format!("{} from {}", count(jobs, "job"), count(rows, "row"));
     if rows == 0 {

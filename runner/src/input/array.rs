@@ -14,7 +14,7 @@ use crate::job::{Json, parse_json};
 use crate::limits;
 
 /// With its indentation, an item may take this much more room than a job.
-const LARGEST_ITEM: usize = 8 * limits::MESSAGE;
+const LARGEST_ITEM: usize = 2 * limits::PAYLOAD;
 
 pub(super) fn rows(text: impl Read + Send + 'static) -> impl Iterator<Item = Result<Row>> + Send {
     background::items(move |sink| {
@@ -51,7 +51,7 @@ struct Bounded<'a, R> {
 impl<R: Read> Read for Bounded<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.progress.bytes.get() > LARGEST_ITEM {
-            let limit = limits::bytes(limits::JOB);
+            let limit = limits::bytes(limits::PAYLOAD);
             return Err(io::Error::other(format!(
                 "it is larger than a job may be, which is {limit}"
             )));

@@ -21,7 +21,7 @@ struct Tee<R> {
 impl<R: Read> Read for Tee<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         self.kept.drain(..std::mem::take(&mut self.start));
-        if self.kept.len() > 2 * limits::MESSAGE {
+        if self.kept.len() > limits::WITH_PAYLOAD {
             return Err(std::io::Error::other(
                 "the row is larger than a job may be; is a quote left open?",
             ));

@@ -13,13 +13,13 @@ pub(super) fn rows(text: impl Read + Send) -> impl Iterator<Item = Result<Row>> 
     let mut next = move || loop {
         bytes.clear();
         line += 1;
-        if text.by_ref().take(limits::MESSAGE as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
+        if text.by_ref().take(limits::WITH_PAYLOAD as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(None);
         }
         ensure!(
-            bytes.len() <= limits::MESSAGE,
+            bytes.len() <= limits::WITH_PAYLOAD,
             "line {line}: it is longer than a job may be, which is {}",
-            limits::bytes(limits::JOB)
+            limits::bytes(limits::PAYLOAD)
         );
         // Files that were joined may each bring their own byte-order mark.
         let json = str::from_utf8(&bytes)

@@ -58,10 +58,15 @@ impl Input {
             std::io::copy(&mut source, &mut spool).and_then(|_| spool.rewind()).map(|()| spool)
         };
         let file = open().with_context(|| format!("cannot read {name}"))?;
+        Self::of_file(name, file, dialect)
+    }
+
+    /// `name` is for messages, and its extension tells the format.
+    pub fn of_file(name: String, file: File, dialect: Dialect) -> Result<Self> {
         let mut sample = Vec::new();
         decoded(&file, dialect.encoding).take(SAMPLE).read_to_end(&mut sample)?;
 
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = Path::new(&name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let format = detect(&name, &extension, &sample, dialect.format)?;
         if let Some(flag) = dialect.misplaced_flag(format) {
             bail!("{flag} means nothing in the format of {name}; leave it out");

@@ -2,6 +2,7 @@
 
 pub mod contacts;
 pub mod effects;
+pub mod files;
 pub mod http;
 pub mod mail;
 pub mod outage;

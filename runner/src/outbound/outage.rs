@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustls::CertificateError;
 
 use super::causes;
+use crate::blobs::Cause;
 use crate::resources;
 
 /// Whose fault a failed call is.
@@ -116,4 +117,12 @@ pub fn of_smtp(code: u16) -> Blame {
 
 pub fn of_ses(status: u16, code: &str) -> Blame {
     outage_if(status >= 500 || code.starts_with("Throttling"))
+}
+
+pub fn of_files(cause: Cause) -> Blame {
+    match cause {
+        Cause::Outage => OUTAGE,
+        Cause::Local => Blame::Local,
+        Cause::Invalid | Cause::Missing | Cause::Denied | Cause::Refused => Blame::Caller,
+    }
 }

@@ -11,7 +11,7 @@ use wasmtime::{Store, Trap, WasmBacktrace};
 use super::bindings::PluginPre;
 use super::builtins::Builtins;
 use super::files::{Files, Tree};
-use super::host::{Halted, Live, Pending};
+use super::host::{Halted, Handles, Live, Pending};
 use super::limiter::{Budget, Limiter};
 use super::log::Log;
 use super::tape::{Diverged, Tape};
@@ -42,6 +42,7 @@ pub(super) struct Attempt {
     pub rng: Option<Box<ChaCha12Rng>>,
     pub log: Arc<Mutex<Log>>,
     pub pending: Pending,
+    pub handles: Handles,
     pub panic: Option<String>,
     pub budget: Budget,
     pub tree: Arc<Tree>,
@@ -78,6 +79,7 @@ impl Attempt {
             rng: None,
             log: Arc::default(),
             pending: Pending::default(),
+            handles: Handles::default(),
             panic: None,
             limiter: Limiter::new(&budget),
             budget,
@@ -236,26 +238,27 @@ fn read_outcome(returned: bindings::Outcome) -> Outcome {
         (Fault::new(kind.unwrap_or(usual), details.message), details.after_ms.map(wait))
     };
     match returned {
-        bindings::Outcome::Ok(result) if result.len() > limits::RESULT => {
-            let message =
-                format!("the result is {} bytes; the limit is {}", result.len(), limits::RESULT);
-            Outcome::Permanent(Fault::new(Kind::ResultSize, message))
-        }
-        bindings::Outcome::Ok(result) => job::parse_json(&result).map_or_else(
-            |error| {
-                Outcome::Permanent(Fault::new(
-                    Kind::Permanent,
-                    format!("the result is not JSON: {error}"),
-                ))
-            },
-            Outcome::Ok,
-        ),
+        bindings::Outcome::Ok(result) => read_result(&result).map_or_else(Outcome::Permanent, Outcome::Ok),
         bindings::Outcome::Retry(text) => {
             let (error, after) = details(text, Kind::Error);
             Outcome::Retry { error, after }
         }
         bindings::Outcome::Permanent(text) => Outcome::Permanent(details(text, Kind::Permanent).0),
         bindings::Outcome::Snooze(millis) => Outcome::Snooze(wait(millis)),
+    }
+}
+
+fn read_result(text: &str) -> Result<job::Json, Fault> {
+    if text.len() > limits::PAYLOAD {
+        let (size, limit) = (text.len(), limits::bytes(limits::PAYLOAD));
+        let message = format!("the result is {size} bytes, and the limit is {limit}; write it to a file");
+        return Err(Fault::new(Kind::ResultSize, message));
+    }
+    match job::parse_json(text) {
+        Ok(result) if job::poses_as_blob(&result) => {
+            Err(Fault::new(Kind::Permanent, "a result may not start with the field $jobwick:blob"))
+        }
+        parsed => parsed.map_err(|error| Fault::new(Kind::Permanent, format!("the result is not JSON: {error}"))),
     }
 }
 
@@ -274,6 +277,9 @@ pub(super) async fn run_live(
     let outcome =
         outcome.unwrap_or_else(|Diverged(why)| Outcome::retry(Fault::new(Kind::Trap, why)));
     let mut report = Report { usage, plugin: entry.plugin.hash.clone(), ..outcome.into() };
+    if attempt.handles.has_files() {
+        Box::pin(attempt.handles.close_files()).await;
+    }
     if let Some(live) = attempt.live.take() {
         let timed_out =
             matches!(&report.outcome, Outcome::Retry { error, .. } if error.kind == Kind::Timeout);

@@ -32,6 +32,7 @@ pub use replay::{Replayed, Verdict};
 pub use runtime::{Architecture, Runtime};
 
 use crate::backend::aws::Aws;
+use crate::blobs::Storage;
 use crate::config::Config;
 use crate::engine::{Invocation, Sandbox};
 use crate::job::{Fault, Json, Kind, Outcome, Report};
@@ -67,6 +68,7 @@ struct Outside {
     http: Http,
     databases: Databases,
     mailer: Mailer,
+    storage: Arc<Storage>,
 }
 
 pub struct Wasm(Arc<Outside>);
@@ -78,6 +80,7 @@ impl Wasm {
         entries: HashMap<String, Entry>,
         clock: Arc<dyn Clock>,
         aws: Aws,
+        storage: Arc<Storage>,
     ) -> Self {
         Self(Arc::new(Outside {
             clock,
@@ -85,6 +88,7 @@ impl Wasm {
             http: Http::default(),
             databases: Databases::new(&config),
             mailer: Mailer::new(&config, aws),
+            storage,
             config,
         }))
     }

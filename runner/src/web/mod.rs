@@ -2,6 +2,7 @@
 
 mod api;
 mod chart;
+mod downloads;
 mod frame;
 mod guard;
 mod layout;

@@ -33,15 +33,16 @@ pub fn endpoints(
     health: Health,
     access: Access,
 ) -> Router {
-    let shared = Shared { admin: Admin::new(engine), metrics, health };
+    let shared = Shared { admin: Admin::new(engine.clone()), metrics, health };
     Router::new()
         .route("/metrics", get(scrape))
-        .route("/jobs/{name}", post(enqueue).layer(DefaultBodyLimit::max(limits::MESSAGE)))
+        .route("/jobs/{name}", post(enqueue).layer(DefaultBodyLimit::max(limits::WITH_PAYLOAD)))
         .with_state(shared.clone())
         .merge(api::routes(shared.admin.clone()))
         .layer(middleware::from_fn_with_state((access, Service::Worker), guard))
         // An orchestrator's probe has no token, and learns nothing but this.
         .route("/health", get(probe).with_state(shared))
+        .merge(super::downloads::routes(engine))
 }
 
 async fn probe(State(shared): State<Shared>) -> (StatusCode, String) {
@@ -84,7 +85,7 @@ async fn enqueue(
     let Query(Options { delay, at, expire, unique, group }) =
         options.map_err(|error| Error::Invalid(error.body_text()))?;
     let body = body.map_err(|error| {
-        let why = format!("the payload must be UTF-8, and at most {} bytes", limits::JOB);
+        let why = format!("the payload must be UTF-8, and at most {}", limits::bytes(limits::PAYLOAD));
         if error.status() == StatusCode::PAYLOAD_TOO_LARGE {
             Error::TooLarge(why)
         } else {

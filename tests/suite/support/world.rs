@@ -121,12 +121,7 @@ impl World {
     /// As a worker does when its file changes.
     pub async fn reload(&self, from: &str, to: &str) {
         let setup = self.engine_with(|text| text.replace(from, to)).await.setup();
-        let jobwick::engine::Setup { config, sandbox, channels } = &*setup;
-        self.engine.reload(jobwick::engine::Setup {
-            config: config.clone(),
-            sandbox: sandbox.clone(),
-            channels: channels.clone(),
-        });
+        self.engine.reload((*setup).clone());
     }
 
     pub async fn entry(&self, job: &str) -> jobwick::sandbox::Entry {

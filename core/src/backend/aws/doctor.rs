@@ -1,5 +1,7 @@
 //! Compares a live deployment with the config, and says how to mend each difference.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use aws_sdk_lambda::types::{FunctionResponseType, RecursiveLoop};
 use aws_sdk_sqs::types::QueueAttributeName as Name;
@@ -79,6 +81,7 @@ impl Examination {
         self.unmapped
             .extend(listed.event_source_mappings().is_empty().then(|| spec.remote.clone()));
         for mapping in listed.event_source_mappings() {
+            self.has_functions = true;
             let function = mapping.function_arn().unwrap_or_default();
             let name = function.split(":function:").last().unwrap_or(function);
             self.checked.push(format!("mapping from {} to {name}", spec.remote));
@@ -100,6 +103,10 @@ impl Examination {
             let settings = settings.map_err(explain)?;
             let timeout = u64::from(settings.timeout().unwrap_or(0).unsigned_abs());
             let memory = settings.memory_size().unwrap_or(0).unsigned_abs() as usize * MIB;
+            let variables = settings.environment().and_then(|environment| environment.variables());
+            if let Some(variables) = variables.filter(|_| !spec.is_dlq()) {
+                self.prefixes(config, &spec.name, variables.get("JOBWICK_FILES"));
+            }
             self.require(
                 visibility >= timeout,
                 format!("the queue's visibility is {visibility} s and the function may run {timeout} s, so jobs run twice"),
@@ -133,6 +140,27 @@ impl Examination {
             );
         }
         Ok(())
+    }
+
+    /// `granted` is what the module says that it has put in the function's role.
+    fn prefixes(&mut self, config: &Config, queue: &str, granted: Option<&String>) {
+        let granted: BTreeMap<String, String> =
+            granted.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let jobs = || config.jobs.values().filter(|job| job.queue == queue);
+        let files = config.files.iter().filter(|(name, _)| jobs().any(|job| job.files.contains(name)));
+        let wanted = files.map(|(_, location)| location).chain(&config.payloads);
+        for location in wanted.filter(|location| location.uses_aws_credentials()) {
+            let Ok(root) = location.root(&config.folder).map(|root| root.to_string()) else { continue };
+            let covers = |(prefix, access): (&String, &String)| {
+                root.starts_with(prefix) && (location.read_only || access == "write")
+            };
+            let verb = if location.read_only { "read" } else { "write" };
+            self.require(
+                granted.iter().any(covers),
+                format!("the function was deployed with no grant to {verb} {root}"),
+                format!("run `jobwick bundle`, and {APPLY}"),
+            );
+        }
     }
 
     /// AWS's services send only to a queue whose policy names them, and drop the message otherwise.

@@ -70,7 +70,7 @@ impl Folder {
 
     fn check_root(&self) -> Result<()> {
         if self.must_exist && !self.root.is_dir() {
-            let why = "the folder does not exist; make it, or correct its `url`";
+            let why = "the folder does not exist";
             return Err(Error::new(Cause::Missing, why));
         }
         Ok(())

@@ -71,10 +71,10 @@ pub(super) fn note_kept_steps(id: &str, steps: &[String]) {
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let admin = cx.admin().await?;
     let failed = admin.failure(&args.id, None).await?;
-    let given = args
-        .payload
-        .as_deref()
-        .map_or_else(|| Ok(failed.editable_payload()), |text| read_payload(Some(text)))?;
+    let given = match &args.payload {
+        Some(text) => read_payload(Some(text))?,
+        None => admin.engine.failed.whole(&failed).await?.editable_payload(),
+    };
     let mut payload = args
         .set
         .iter()

@@ -127,7 +127,7 @@ pub async fn run(cx: &Context, Args { plugin, from, choice }: Args) -> Result<()
 
     if let Some(path) = from {
         let text = std::fs::File::open(&path)
-            .and_then(|file| files::read_text(file, 16 * limits::RECORDING));
+            .and_then(|file| files::read_text(file, 16 * limits::RECORDING + 2 * limits::PAYLOAD));
         let read = text.map_err(anyhow::Error::from).and_then(|text| Portable::read(&text));
         let Portable { job, recording } =
             read.with_context(|| format!("cannot read {} as a recording", path.display()))?;
@@ -139,7 +139,7 @@ pub async fn run(cx: &Context, Args { plugin, from, choice }: Args) -> Result<()
         while let Some(page) = chosen.page().await? {
             for failed in page {
                 let replayed =
-                    match Portable::new(&failed.job, admin.engine.failed.recording(&failed).await?)
+                    match admin.portable(&failed).await?
                     {
                         Ok(Portable { job, recording }) => player.replay(&job, &recording).await?,
                         Err(error) => Replayed::diverged(format!("{error:#}")),

@@ -94,7 +94,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         refused: 0,
     };
     if let Some(path) = &args.from {
-        let input = Input::open(path, args.dialect)?;
+        let input = cx.input(path, args.dialect).await?;
         from_file(&mut retrier, &input, args.choice.filters.into(), args.drop_steps).await?;
     } else {
         let mut chosen = args.choice.open(&admin).await?;
@@ -117,11 +117,12 @@ struct Mended {
     failed: Kept<Failed>,
     job: Option<String>,
     payload: Json,
+    has_new_payload: bool,
 }
 
 impl Mended {
     fn is_changed(&self) -> bool {
-        self.job.is_some() || self.payload.get() != self.failed.payload().get()
+        self.job.is_some() || self.has_new_payload
     }
 
     fn edit(&self, drop_steps: bool) -> Edit<'_> {
@@ -141,18 +142,18 @@ async fn mended(engine: &Engine, row: &Json, format: Format) -> Result<Result<Me
     let id = if format.is_table() { unmarked(id.trim()) } else { &id };
     let Some(failed) = engine.failed.find(id).await? else { return Ok(Err(id.into())) };
 
-    let old = failed.payload();
-    let payload = match (format.is_table(), fields_of(&old)) {
-        (false, _) => column("payload").cloned().unwrap_or(old),
-        (true, None) => {
-            text("payload").map_or(Ok(None), |cell| restored(&cell, Some(&old)))?.unwrap_or(old)
-        }
-        (true, Some(fields)) => with_cells(fields, &columns)?.unwrap_or(old),
+    let old = engine.failed.whole(&failed).await?.payload();
+    let given = match (format.is_table(), fields_of(&old)) {
+        (false, _) => column("payload").cloned(),
+        (true, None) => text("payload").map_or(Ok(None), |cell| restored(&cell, Some(&old)))?,
+        (true, Some(fields)) => with_cells(fields, &columns)?,
     };
+    let has_new_payload = given.as_ref().is_some_and(|given| given.get() != old.get());
+    let payload = given.unwrap_or(old);
     let job = text("job")
         .map(|job| job.trim().to_owned())
         .filter(|job| !job.is_empty() && unmarked(job) != failed.job.job);
-    Ok(Ok(Mended { failed, job, payload }))
+    Ok(Ok(Mended { failed, job, payload, has_new_payload }))
 }
 
 /// `None` if no cell has changed. A field whose column is gone stays as it is.

@@ -9,7 +9,7 @@ use crate::limits;
 
 pub async fn run(cx: &Context, id: &str) -> Result<()> {
     let admin = cx.admin().await?;
-    let detail = admin.failure_detail(&admin.failure(id, None).await?).await?;
+    let detail = admin.failure_in_full(&admin.failure(id, None).await?).await?;
     if cx.json {
         return json_line(&detail);
     }

@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, admin: &Admin, args: Args) -> Result<()> {
-    print_job(cx, &admin.job(&args.id).await?)
+    print_job(cx, &admin.in_full(admin.job(&args.id).await?).await?)
 }
 
 fn field(name: &str, value: Option<impl Display>) -> Result<()> {

@@ -7,6 +7,7 @@ mod connect;
 mod mysql;
 mod pool;
 mod postgres;
+mod stream;
 mod values;
 
 use std::collections::HashMap;
@@ -25,7 +26,8 @@ use super::outage::{Blame, OUTAGE};
 use crate::config::{Config, JobType};
 use crate::job::Fault;
 use pool::{Connection, Connector, Pool};
-use values::Parameter;
+use stream::{Lent, Stream};
+use values::{Pages, Parameter};
 
 /// How long a ping, a reset or a cancel may take before the connection is given up.
 const TIDYING: Duration = Duration::from_secs(1);
@@ -44,9 +46,15 @@ impl Databases {
     }
 }
 
-/// The connections that one attempt holds, by their database's name.
+/// The connections that one attempt holds.
 #[derive(Default)]
-pub struct Sessions(HashMap<String, Session>);
+pub struct Sessions {
+    /// By their database's name.
+    idle: HashMap<String, Session>,
+    /// The same, for those that are busy with a stream.
+    lent: HashMap<String, Lent>,
+    streams: HashMap<u32, Stream>,
+}
 
 impl Sessions {
     /// Runs one statement, and tells `contacts` how the database answered.
@@ -58,40 +66,50 @@ impl Sessions {
         contacts: &Contacts,
     ) -> Result<Rows, Fault> {
         let parameters = Parameter::read_all(parameters)?;
-        let dependency = JobType::database_dependency(database);
-        if !self.0.contains_key(database) {
-            let pool = databases.0.get(database).expect("the config's check knows each grant");
-            let session = Session::open(pool).await.map_err(|error| {
-                contacts.end(&dependency, Some(error.blame));
-                error.fault
-            })?;
-            self.0.insert(database.into(), session);
-        }
-        let session = self.0.get_mut(database).expect("it was opened above");
-
-        contacts.start(&dependency);
+        let session = self.session(databases, database, contacts).await?;
+        contacts.start(&JobType::database_dependency(database));
         contacts.effects().start_call();
-        let rows = session.query(job, sql, parameters).await;
+        let rows = session.query(job, sql, parameters, None).await;
         let may_have_run = rows.as_ref().err().is_none_or(|error| error.unanswered);
         contacts.effects().end_call(may_have_run && session.writes.lasts(sql));
-        // A rollback that succeeds after a failover does not show that the database is back.
-        let blame = match &rows {
-            _ if session.met_outage => Some(OUTAGE),
-            Ok(_) => None,
-            Err(error) => Some(error.blame),
-        };
-        contacts.end(&dependency, blame);
+        session.report(database, &rows, contacts);
         rows.map_err(|error| error.fault)
+    }
+
+    /// The attempt's connection to the database, free for a statement.
+    async fn session(
+        &mut self,
+        databases: &Databases,
+        database: &str,
+        contacts: &Contacts,
+    ) -> Result<&mut Session, Fault> {
+        if self.lent.contains_key(database) {
+            Box::pin(self.take_back(database, contacts)).await;
+        }
+        if !self.idle.contains_key(database) {
+            let pool = databases.0.get(database).expect("the config's check knows each grant");
+            let session = Session::open(pool).await.map_err(|error| {
+                contacts.end(&JobType::database_dependency(database), Some(error.blame));
+                error.fault
+            })?;
+            self.idle.insert(database.into(), session);
+        }
+        Ok(self.idle.get_mut(database).expect("it was opened above"))
     }
 
     /// A database on which a transaction is open.
     pub fn in_transaction(&self) -> Option<&String> {
-        self.0.iter().find(|(_, session)| session.writes.is_in_transaction()).map(|(name, _)| name)
+        let idle = self.idle.iter().map(|(name, session)| (name, session.writes.is_in_transaction()));
+        let lent = self.lent.iter().map(|(name, lent)| (name, lent.is_in_transaction));
+        idle.chain(lent).find(|(_, is_open)| *is_open).map(|(name, _)| name)
     }
 
-    /// Rolls back what the attempt left open.
+    /// Stops the streams, and rolls back what the attempt left open.
     pub async fn end(self) {
-        for session in self.0.into_values() {
+        for lent in self.lent.into_values() {
+            Box::pin(lent.end()).await;
+        }
+        for session in self.idle.into_values() {
             Box::pin(session.end()).await;
         }
     }
@@ -119,17 +137,29 @@ impl Session {
         Ok(Self { pool: pool.clone(), connection, met_outage: false, writes: SqlWrites::default() })
     }
 
+    fn report<T>(&self, database: &str, answer: &Result<T, CallError>, contacts: &Contacts) {
+        // A rollback that succeeds after a failover does not show that the database is back.
+        let blame = match answer {
+            _ if self.met_outage => Some(OUTAGE),
+            Ok(_) => None,
+            Err(error) => Some(error.blame),
+        };
+        contacts.end(&JobType::database_dependency(database), blame);
+    }
+
+    /// With `pages`, it returns only the rows that came after the last page.
     async fn query(
         &mut self,
         job: &JobType,
         sql: &str,
         parameters: Vec<Parameter>,
+        pages: Option<&Pages>,
     ) -> Result<Rows, CallError> {
         let pooled =
             self.connection.as_mut().expect("a session keeps its connection until it ends");
         let rows = match &mut pooled.connection {
-            Connection::Postgres(connection) => connection.query(job, sql, parameters).await,
-            Connection::MySql(connection) => connection.query(job, sql, parameters).await,
+            Connection::Postgres(connection) => connection.query(job, sql, parameters, pages).await,
+            Connection::MySql(connection) => connection.query(job, sql, parameters, pages).await,
         };
         if rows.as_ref().is_err_and(|error| matches!(error.blame, Blame::Dependency { .. })) {
             self.met_outage = true;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::JobType;
 use crate::job::{Fault, Json, Kind};
+use crate::limits;
 use crate::outbound::CallError;
 use crate::outbound::outage::Blame;
 
@@ -29,6 +30,30 @@ impl Rows {
         self.rows.push(row);
         Ok(())
     }
+
+    /// Passes the rows on once they fill a page.
+    pub(super) async fn send_if_full(&mut self, pages: &Pages, job: &JobType) -> Result<(), CallError> {
+        if self.bytes < limits::ROW_PAGE.min(job.max_response.0 / 4) {
+            return Ok(());
+        }
+        self.send(pages).await
+    }
+
+    pub(super) async fn send(&mut self, pages: &Pages) -> Result<(), CallError> {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        let next = Self { columns: self.columns.clone(), ..Self::default() };
+        pages.send(std::mem::replace(self, next)).await.map_err(|_| given_up())
+    }
+}
+
+/// Where the rows of a stream go.
+pub(super) type Pages = tokio::sync::mpsc::Sender<Rows>;
+
+/// The job wants no more of a stream's rows.
+pub(super) fn given_up() -> CallError {
+    CallError::retry(Blame::Caller, "the stream of rows was closed")
 }
 
 pub(super) fn too_large(job: &JobType) -> CallError {

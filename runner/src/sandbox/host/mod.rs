@@ -5,6 +5,8 @@
 
 mod batch;
 mod cache;
+mod files;
+mod handles;
 mod http;
 mod job;
 mod mail;
@@ -16,6 +18,7 @@ mod steps;
 
 use std::sync::Arc;
 
+pub(super) use handles::Handles;
 pub(super) use pending::Pending;
 pub(super) use steps::Halted;
 
@@ -32,6 +35,17 @@ use crate::outbound::sql::Sessions;
 
 /// The outer error traps the plugin; the inner one is its to handle.
 pub(super) type Answer<T> = wasmtime::Result<Result<T, Failure>>;
+
+/// Ends a host call with the fault, if there is one.
+macro_rules! or_answer {
+    ($result:expr) => {
+        match $result {
+            Ok(value) => value,
+            Err(fault) => return Ok(Err(<_ as From<crate::job::Fault>>::from(fault))),
+        }
+    };
+}
+use or_answer;
 
 impl wit::types::Host for Attempt {}
 

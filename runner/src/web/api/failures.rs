@@ -52,7 +52,7 @@ async fn list_failures(
 #[utoipa::path(get, path = "/api/failed/{id}", tag = "failures", params(("id" = String, Path)),
     responses((status = 200, description = "The failure.", body = FailureDetail)))]
 async fn get_failure(State(admin): State<Admin>, Name(id): Name) -> Reply<FailureDetail> {
-    admin.failure_detail(&admin.failure(&id, None).await?).await.map(Json)
+    admin.failure_in_full(&admin.failure(&id, None).await?).await.map(Json)
 }
 
 #[derive(Deserialize, ToSchema)]

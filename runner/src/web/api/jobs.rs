@@ -65,11 +65,11 @@ async fn get_job(
     Name(id): Name,
     RawQuery(query): RawQuery,
 ) -> Reply<JobDetail> {
-    match only::<Period>(query, "wait")? {
+    let found = match only::<Period>(query, "wait")? {
         Some(wait) => admin.job_when_ended(&id, Which::Newest, wait.0.min(limits::LONG_POLL)).await,
         None => admin.job(&id).await,
-    }
-    .map(Json)
+    };
+    admin.in_full(found?).await.map(Json)
 }
 
 async fn steer(

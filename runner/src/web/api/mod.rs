@@ -111,6 +111,6 @@ pub(super) fn routes(admin: Admin) -> Router {
             refusal(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")
         })
         .route("/api/{*rest}", any(unknown))
-        .layer(DefaultBodyLimit::max(2 * limits::MESSAGE))
+        .layer(DefaultBodyLimit::max(limits::WITH_PAYLOAD))
         .with_state(admin)
 }

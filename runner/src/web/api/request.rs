@@ -72,7 +72,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         let bytes =
             Bytes::from_request(request, state).await.map_err(|error| match error.status() {
                 StatusCode::PAYLOAD_TOO_LARGE => {
-                    Error::TooLarge(format!("a job may have at most {} bytes", limits::JOB))
+                    Error::TooLarge(format!("a payload may have at most {}", limits::bytes(limits::PAYLOAD)))
                 }
                 _ => Error::Invalid("the body did not arrive whole".into()),
             })?;

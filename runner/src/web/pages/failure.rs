@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Id, Site, attachment};
 use crate::admin::{Admin, Error, FailureDetail};
 use crate::engine::{Edit, Failed, Kept};
-use crate::job::{glimpse, json, parse_json, pretty};
+use crate::job::{BlobRef, glimpse, json, parse_json, pretty};
 use crate::limits::{self, KIB, shorten};
 use crate::sandbox::{Call, Portable};
 use crate::web::frame::{Page, Refresh, Reply, done, sentence};
@@ -64,6 +64,7 @@ async fn render(admin: &Admin, failed: &Kept<Failed>, draft: Option<(&Submitted,
     let FailureDetail { failure, version, original_payload, steps, history, calls, lacks_calls } =
         admin.failure_detail(failed).await?;
     let (config, now, id) = (admin.engine.config(), admin.engine.now(), encoded(&failure.id));
+    let stored = BlobRef::of(&failed.job.payload);
     let saved = pretty(failed.editable_payload().get());
     let payload = draft.as_ref().map_or(&saved, |(typed, _)| &typed.payload);
     let content = html! {
@@ -84,9 +85,12 @@ async fn render(admin: &Admin, failed: &Kept<Failed>, draft: Option<(&Submitted,
             Some((_, why)) => p.notice.bad role="alert" { (sentence(why)) },
             None => {}
         }
+        @if let Some(blob) = stored {
+            p.soft { "It has " (limits::bytes(blob.bytes)) ", and only its small fields are shown. To change it, run " code { "jobwick failed edit " (failure.id) } "." }
+        }
         form #edit method="post" action={ "/failure/retry?id=" (id) } {
             input type="hidden" name="version" value=(version);
-            textarea #payload name="payload" rows=(payload.lines().count().clamp(3, 20)) spellcheck="false" { (payload) }
+            textarea #payload name="payload" rows=(payload.lines().count().clamp(3, 20)) spellcheck="false" readonly[stored.is_some()] { (payload) }
             @if !steps.is_empty() {
                 p { "Steps that stay done: " code { (shorten(&steps.join(", "), 4 * KIB)) } }
                 p { label { input type="checkbox" name="drop_steps" checked[draft.as_ref().is_some_and(|(typed, _)| typed.drop_steps.is_some())]; " Run them again" } }
@@ -210,7 +214,7 @@ pub async fn recording(
     Query(Id { id }): Query<Id>,
 ) -> Reply<Response> {
     let failed = admin.failure(&id, None).await?;
-    let portable = Portable::new(&failed.job, admin.engine.failed.recording(&failed).await?)
+    let portable = admin.portable(&failed).await?
         .map_err(|why| Page::error(StatusCode::NOT_FOUND, why))?;
     Ok(attachment("application/json", &format!("{id}.json"), json(&portable).to_string()))
 }

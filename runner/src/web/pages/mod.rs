@@ -61,7 +61,7 @@ pub fn dashboard(engine: Arc<Engine>, mut access: Access, mailbox: bool) -> Rout
     let asset = |kind: &'static str, text: &'static str| {
         get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
     };
-    let site = Site { admin: Admin::new(engine), mailbox };
+    let site = Site { admin: Admin::new(engine.clone()), mailbox };
     Router::new()
         .route("/", get(overview::page))
         .route("/switch", post(switches::switch))
@@ -98,6 +98,7 @@ pub fn dashboard(engine: Arc<Engine>, mut access: Access, mailbox: bool) -> Rout
         .with_state(site.clone())
         .merge(api::routes(site.admin))
         .layer(middleware::from_fn_with_state((access, Service::Dashboard), guard))
+        .merge(super::downloads::routes(engine))
 }
 
 fn attachment(kind: &'static str, name: &str, body: impl IntoResponse) -> Response {

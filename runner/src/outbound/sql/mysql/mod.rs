@@ -7,12 +7,13 @@ mod value;
 use std::sync::{Arc, LazyLock};
 
 use mysql_async::prelude::{Protocol, Queryable};
-use mysql_async::{ChangeUserOpts, Column, Conn, DriverError, Error, Params, QueryResult, Value};
+use mysql_async::{ChangeUserOpts, Column, Conn, DriverError, Error, Params, QueryResult, Statement, Value};
 use regex::Regex;
 
 use super::connect;
-use super::values::{Parameter, Rows, too_large};
+use super::values::{Pages, Parameter, Rows, too_large};
 use crate::config::{DatabaseUrl, JobType};
+use crate::job::Json;
 use crate::outbound::outage::{self, Blame};
 use crate::outbound::{CallError, LOGIN_ADVICE, root_cause};
 use json_columns::JsonColumns;
@@ -71,35 +72,70 @@ impl Connection {
         job: &JobType,
         sql: &str,
         parameters: Vec<Parameter>,
+        pages: Option<&Pages>,
     ) -> Result<Rows, CallError> {
         if let Some(error) = &self.lost {
             return Err(error.clone());
         }
         self.is_busy = true;
         self.asked_read_only |= sql.to_ascii_lowercase().replace('_', " ").contains("read only");
+        if let Some(pages) = pages {
+            let streamed = self.stream(job, sql, parameters, pages).await;
+            return streamed.map_err(|error| self.fail(&error))?;
+        }
         let result = self.run(sql, parameters, job.max_response.0).await;
-        let result = result.map_err(|error| {
-            let explained = explain(&error, self.asked_read_only);
-            self.is_busy = false;
-            self.lost = self.connection.is_disconnected().then(|| explained.clone());
-            explained
-        })?;
+        let result = result.map_err(|error| self.fail(&error))?;
         if result.is_cut {
             return Err(too_large(job));
         }
         let is_json = self.json_columns.among(&result.columns, &mut self.connection).await;
         self.is_busy = false;
 
-        let mut rows = Rows::default();
-        rows.columns = result.columns.iter().map(|column| column.name_str().into()).collect();
+        let mut rows = rows_of(&result.columns);
         rows.affected = result.affected;
         rows.last_insert_id = result.last_insert_id;
         for row in result.rows {
-            let cells = row.into_iter().zip(result.columns.iter().zip(&is_json));
-            let cells = cells.map(|(cell, (column, &is_json))| value::cell(cell, column, is_json));
-            rows.push(&cells.collect::<Result<Vec<_>, _>>()?, job)?;
+            rows.push(&cells(row, &result.columns, &is_json)?, job)?;
         }
         Ok(rows)
+    }
+
+    fn fail(&mut self, error: &Error) -> CallError {
+        let explained = explain(error, self.asked_read_only);
+        self.is_busy = false;
+        self.lost = self.connection.is_disconnected().then(|| explained.clone());
+        explained
+    }
+
+    /// The inner error leaves rows unread, which the driver passes over before the next statement.
+    async fn stream(
+        &mut self,
+        job: &JobType,
+        sql: &str,
+        parameters: Vec<Parameter>,
+        pages: &Pages,
+    ) -> Result<Result<Rows, CallError>, Error> {
+        self.json_columns.notice(sql);
+        // The server gives up on a reader that has not taken rows for this long.
+        let patience = job.timeout.0.as_secs() + 60;
+        self.connection.query_drop(format!("SET net_write_timeout = {patience}")).await?;
+        let statement = self.connection.prep(sql).await?;
+        let is_json = self.json_columns.among(&statement.columns(), &mut self.connection).await;
+        let mut answer = self.connection.exec_iter(&statement, bound(&statement, parameters)).await?;
+        let columns = answer.columns().unwrap_or_default();
+        let mut rows = rows_of(&columns);
+        while let Some(row) = answer.next().await? {
+            let pass_on = async {
+                rows.push(&cells(row.unwrap(), &columns, &is_json)?, job)?;
+                rows.send_if_full(pages, job).await
+            };
+            if let Err(error) = pass_on.await {
+                return Ok(Err(error));
+            }
+        }
+        answer.drop_result().await?;
+        self.is_busy = false;
+        Ok(Ok(rows))
     }
 
     async fn run(
@@ -124,12 +160,7 @@ impl Connection {
         // Asked afterwards, the server would forget the statement's FOUND_ROWS() and warnings.
         self.json_columns.among(&statement.columns(), &mut self.connection).await;
 
-        let wanted = statement.params();
-        let values = parameters.into_iter().enumerate();
-        let values =
-            values.map(|(place, parameter)| value::parameter(parameter, wanted.get(place)));
-        let parameters = Params::from(values.collect::<Vec<_>>());
-        read(self.connection.exec_iter(&statement, parameters).await?, most).await
+        read(self.connection.exec_iter(&statement, bound(&statement, parameters)).await?, most).await
     }
 
     pub async fn ping(&mut self) -> bool {
@@ -153,6 +184,26 @@ impl Connection {
             let _ = other.disconnect().await;
         }
     }
+}
+
+fn bound(statement: &Statement, parameters: Vec<Parameter>) -> Params {
+    let wanted = statement.params();
+    let values = parameters.into_iter().enumerate();
+    let values = values.map(|(place, parameter)| value::parameter(parameter, wanted.get(place)));
+    Params::from(values.collect::<Vec<_>>())
+}
+
+fn rows_of(columns: &[Column]) -> Rows {
+    let mut rows = Rows::default();
+    rows.columns = columns.iter().map(|column| column.name_str().into()).collect();
+    rows
+}
+
+/// A procedure's columns are not known before it has run, so `is_json` may be short.
+fn cells(row: Vec<Value>, columns: &[Column], is_json: &[bool]) -> Result<Vec<Json>, CallError> {
+    let is_json = is_json.iter().copied().chain(std::iter::repeat(false));
+    let cells = row.into_iter().zip(columns.iter().zip(is_json));
+    cells.map(|(cell, (column, is_json))| value::cell(cell, column, is_json)).collect()
 }
 
 /// Every transaction has the first three, and to prepare them would only cost a round trip. The

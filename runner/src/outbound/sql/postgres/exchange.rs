@@ -147,7 +147,7 @@ impl Exchange {
     /// With `pin`, the next request will reach the same session.
     pub async fn send(&mut self, request: Request, pin: bool) -> Result<(), Failure> {
         if self.is_busy() {
-            // The job has heard that the last result was too large, so its rest is of no use.
+            // The last result was too large, or its stream was closed, so its rest is of no use.
             match self.finish().await {
                 Ok(_) | Err(Failure::Server(_)) if !self.is_busy() => {}
                 Ok(_) => return Err(wire::unexpected().into()),

@@ -20,7 +20,7 @@ use postgres_protocol::message::backend::DataRowBody;
 use postgres_protocol::message::frontend;
 
 use super::connect;
-use super::values::{Parameter, Rows, too_large};
+use super::values::{Pages, Parameter, Rows, too_large};
 use crate::config::{DatabaseUrl, JobType, Server};
 use crate::job::Json;
 use crate::limits;
@@ -106,6 +106,7 @@ impl Connection {
         job: &JobType,
         sql: &str,
         parameters: Vec<Parameter>,
+        pages: Option<&Pages>,
     ) -> Result<Rows, CallError> {
         if let Some(error) = &self.lost {
             return Err(error.clone());
@@ -124,7 +125,7 @@ impl Connection {
             words.changes_session() || self.calls_own_function(&words).await?;
         let request = Request::execute(sql, &literals, &binary);
         self.send(request, words.may_end_transaction()).await?;
-        let (rows, tag) = self.read_rows(job).await?;
+        let (rows, tag) = self.read_rows(job, pages).await?;
         // PostgreSQL answers the commit of a failed transaction with a rollback and no error.
         if words.is_commit() && tag == "ROLLBACK" {
             let message = "the transaction was rolled back, since a statement in it had failed \
@@ -244,7 +245,7 @@ impl Connection {
     }
 
     /// Returns the rows and the statement's tag.
-    async fn read_rows(&mut self, job: &JobType) -> Result<(Rows, String), CallError> {
+    async fn read_rows(&mut self, job: &JobType, pages: Option<&Pages>) -> Result<(Rows, String), CallError> {
         let mut rows = Rows::default();
         let mut columns = Vec::new();
         let mut tag = String::new();
@@ -258,7 +259,12 @@ impl Connection {
                         |column: Column| (self.known(column.oid).unwrap_or(Type::Text), column);
                     columns = described.into_iter().map(typed).collect();
                 }
-                Part::Row(row) => rows.push(&cells(&row, &columns)?, job)?,
+                Part::Row(row) => {
+                    rows.push(&cells(&row, &columns)?, job)?;
+                    if let Some(pages) = pages {
+                        rows.send_if_full(pages, job).await?;
+                    }
+                }
                 Part::LargeRow => return Err(too_large(job)),
                 Part::Done(done) => tag = done,
                 Part::Parameters(_) => {}
