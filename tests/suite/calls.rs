@@ -12,6 +12,7 @@ on_every_backend!(
     a_parent_hears_of_every_ending_of_a_child,
     cancelling_a_parent_cancels_its_children_and_theirs,
     retrying_a_parent_retries_the_children_that_it_failed_of,
+    a_parent_that_has_begun_to_undo_goes_on_with_that_when_it_is_retried,
 );
 
 fn call(job: &str, payloads: Value) -> Value {
@@ -141,4 +142,17 @@ async fn a_parent_holds_no_slot_of_the_limit_that_its_children_need() {
     world.send_all([parent(), parent(), parent()]).await;
     world.pass(MINUTE, 30).await;
     assert_eq!(world.jobs_in(State::Succeeded).await.len(), 9);
+}
+
+async fn a_parent_that_has_begun_to_undo_goes_on_with_that_when_it_is_retried(backend: Backend) {
+    let world = World::new(backend, JOBS).await;
+    world.site.at_first("/ship", 2, Reply::status(500));
+    world.site.at_first("/refund", 2, Reply::status(500));
+    let ship = handled("flow", json!([[ask(&world, "/ship")]]));
+    let id = start(&world, json!([ship, step(&world, "refund")])).await;
+    world.pass(4 * MINUTE, 4).await;
+    world.engine.failed.retry(&[world.failure(&id).await]).await.unwrap();
+    world.drain().await;
+    assert_eq!(world.state(&id).await, State::Succeeded);
+    assert_eq!(["/ship", "/refund"].map(|path| world.site.hits(path)), [2, 3]);
 }

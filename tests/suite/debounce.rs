@@ -9,6 +9,7 @@ on_every_backend!(
     a_job_runs_a_set_time_after_the_last_send_and_no_later_than_the_maximum,
     a_backlog_collapses_to_the_last_payload_of_each_key,
     a_send_during_the_run_gets_a_run_of_its_own,
+    no_older_payload_starts_after_a_newer_one,
 );
 on_servers!(one_id_and_one_millisecond_still_leave_the_last_payload);
 
@@ -109,4 +110,32 @@ async fn a_job_that_waits_runs_although_its_debounce_has_left_the_config() {
     send(&world, "a", 2).await;
     world.pass(MINUTE, 1).await;
     assert_eq!(world.site.paths("/"), ["/a/2", "/a/1"]);
+}
+
+async fn no_older_payload_starts_after_a_newer_one(backend: Backend) {
+    let world = World::new(backend, &format!("{JOBS}\nbackoff = '5m'")).await;
+    let paused = jobwick::engine::Pausable::Job("index".into());
+    world.engine.switchboard.pause(&paused).await.unwrap();
+    for version in 1..=3 {
+        send(&world, "paused", version).await;
+        world.pass(MINUTE, 2).await;
+    }
+    world.engine.switchboard.resume(&paused).await.unwrap();
+    world.pass(MINUTE, 2).await;
+    assert_eq!(world.site.paths("/"), ["/paused/3"]);
+
+    let failing = world.job("index", json!({ "document": "retried", "do": "fail" }));
+    let failing = world.send(failing).await;
+    let mut delayed = world.job("index", edit(&world, "delayed", 1));
+    delayed.schedule(world.engine.now() + 3 * MINUTE);
+    world.send(delayed).await;
+    world.pass(MINUTE, 2).await;
+    assert_eq!(world.state(&failing).await, State::Retrying);
+    send(&world, "retried", 2).await;
+    send(&world, "delayed", 2).await;
+    world.pass(10 * MINUTE, 10).await;
+    let overtaken = world.detail(&failing).await.job;
+    assert_eq!((overtaken.state, overtaken.attempts), (State::Cancelled, 1));
+    assert_eq!(world.site.paths("/retried"), ["/retried/2"]);
+    assert_eq!(world.site.paths("/delayed"), ["/delayed/2"]);
 }

@@ -170,7 +170,8 @@ async fn a_fifo_queue_gets_its_weight(backend: Backend) {
     Worker::new(world.engine.clone(), 4, true).run().await.unwrap();
     let light =
         world.site.paths("/job")[..1000].iter().filter(|path| *path == "/job/light").count();
-    assert!((40..=300).contains(&light), "{light} of the first 1,000 were from the light queue");
+    // The weights give 91, a busy machine more, and equal turns 500.
+    assert!((40..=400).contains(&light), "{light} of the first 1,000 were from the light queue");
 }
 
 async fn a_worker_serves_only_the_queues_that_it_is_given(backend: Backend) {

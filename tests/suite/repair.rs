@@ -269,3 +269,15 @@ async fn a_retry_that_is_interrupted_loses_nothing() {
     world.pass(2 * MINUTE, 2).await;
     assert_eq!(world.failures().await[0].job.state.run, 1);
 }
+
+#[tokio::test]
+async fn a_failure_with_an_id_of_its_own_keeps_its_attempts_and_its_recording() {
+    let world = World::embedded("[jobs.drill]\nplugin = \"@drill\"").await;
+    let mut job = world.job("drill", json!({ "do": "permanent" }));
+    job.name("own".into());
+    world.send(job).await;
+    world.drain().await;
+    let (store, failed) = (&world.engine.failed, &world.failures().await[0]);
+    assert_eq!(store.history(failed).await.unwrap().len(), 1);
+    assert!(store.recording(failed).await.unwrap().is_some());
+}

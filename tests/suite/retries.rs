@@ -305,7 +305,7 @@ async fn bad_messages_are_stored_intact(backend: Backend) {
         "not JSON <é>",
         "[1]",
         r#"{"v":1,"id":"a","job":"drill","paylod":{}}"#,
-        r#"{"v":2,"job":"drill"}"#,
+        r#"{"v":3,"job":"drill"}"#,
         r#"{"job":"gone","payload":1.10,"x":1}"#,
         r#"{"job":"lost"}"#,
     ];

@@ -347,7 +347,7 @@ async fn data_from_a_newer_version_is_refused_untouched() {
         rusqlite::Connection::open(&path).unwrap().execute_batch(statement).unwrap()
     };
     change(
-        "UPDATE records SET value = CAST('[2,' || substr(CAST(value AS TEXT), 4) AS BLOB) WHERE part = 'failed'",
+        "UPDATE records SET value = CAST('[3,' || substr(CAST(value AS TEXT), 4) AS BLOB) WHERE part = 'failed'",
     );
     assert_has(folder.fails(1, "failed flush --yes").await, "from a newer Jobwick");
     assert_eq!(folder.json("status").await[0]["failed"], 1);
@@ -361,7 +361,7 @@ async fn data_from_a_newer_version_is_refused_untouched() {
         .replace(r#""recording":{"v":1"#, r#""recording":{"v":2"#);
     assert_has(Portable::read(&recording).err().unwrap(), "upgrade Jobwick");
     assert_has(
-        Envelope::decode(r#"{"v":2,"id":"a","job":"a"}"#, "m", Time::default()).unwrap_err(),
+        Envelope::decode(r#"{"v":3,"id":"a","job":"a"}"#, "m", Time::default()).unwrap_err(),
         "upgrade Jobwick",
     );
 }

@@ -144,7 +144,10 @@ async fn progress_renews_the_attempts(backend: Backend) {
     let [a, b, c, broken] = ["one", "two", "three", "broken"].map(|name| step(&world, name));
     let id = start(&world, json!([a, b, sleep("nap", SECOND), c, broken])).await;
     world.pass(10 * MINUTE, 10).await;
-    assert_eq!(["/one", "/two", "/three", "/broken"].map(|path| world.site.hits(path)), [2, 2, 2, 2]);
+    assert_eq!(
+        ["/one", "/two", "/three", "/broken"].map(|path| world.site.hits(path)),
+        [2, 2, 2, 2]
+    );
     assert_eq!(world.failure(&id).await.job.state.attempts, 5);
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It happens when a worker first receives a job, so it holds for every producer. The job becomes an
 //! ordinary delayed one, and in the same commit the one before it is cancelled, unless that has started.
+//! One that is due and still waits, in a line or for a retry, gives way when a later one is due too.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::endings::Endings;
-use super::records::{Contention, IN_TRANSIT, Kept, keys, put, unchanged};
+use super::records::{Contention, IN_TRANSIT, Kept, Records, keys, put, unchanged};
 use super::send::{Listing, Timer};
 use crate::backend::Key;
 use crate::batcher::{Batcher, Shape};
@@ -44,7 +45,11 @@ struct Sending {
 impl Sending {
     fn of(job: &Envelope) -> Self {
         let identity = format!("{} {}", job.state.sending, job.run_key());
-        Self { at: job.since, serial: job.state.serial, id: job.id.clone(), identity }
+        Self { at: job.accepted(), serial: job.state.serial, id: job.id.clone(), identity }
+    }
+
+    fn is_after(&self, other: &Self) -> bool {
+        (self.at, self.serial, &self.id) > (other.at, other.serial, &other.id)
     }
 
     fn is_twin(&self, other: &Self) -> bool {
@@ -59,6 +64,33 @@ struct Latest {
     listing: String,
     /// From `debounce_max`. A job that is sent after it no longer puts this one off.
     deadline: Option<Time>,
+    /// The last job before it that had left its listing to run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    released: Option<Sending>,
+}
+
+fn key_of(job_type: &JobType, job: &Envelope) -> Key {
+    let value = job_type.debounce_key.as_ref().and_then(|field| field_text(&job.payload, field));
+    keys::debounce(&job.job, &value.unwrap_or_default())
+}
+
+/// The id of a later job for its key that has had its wait too, and so has the last word.
+pub async fn overtaken(
+    records: &Records,
+    job_type: &JobType,
+    job: &Envelope,
+) -> Result<Option<String>> {
+    let Some(latest) = records.get::<Latest>(&key_of(job_type, job)).await? else {
+        return Ok(None);
+    };
+    let own = Sending::of(job);
+    if !latest.sending.is_after(&own) {
+        return Ok(None);
+    }
+    let listing = records.get::<Listing>(&Key::new(keys::SCHEDULED, &latest.listing)).await?;
+    let is_due = listing.is_none_or(|listing| !listing.cancelled && listing.due() <= records.now());
+    let later = if is_due { Some(latest.value.sending) } else { latest.value.released };
+    Ok(later.filter(|later| later.is_after(&own)).map(|later| later.id))
 }
 
 pub fn reason_for_superseded(by: &str) -> String {
@@ -84,11 +116,14 @@ impl Debouncer {
         job_type.debounce.is_some() && !state.debounced && !has_run
     }
 
+    /// Whether a later job may still take its place. One that has slept or been retried by hand stays.
+    pub fn may_overtake(job_type: &JobType, job: &Envelope) -> bool {
+        let state = &job.state;
+        job_type.debounce.is_some() && state.debounced && state.run == 0 && state.resumed == 0
+    }
+
     pub async fn submit(&self, job_type: &Arc<JobType>, job: &Arc<Envelope>) -> Result<Debounced> {
-        let value =
-            job_type.debounce_key.as_ref().and_then(|field| field_text(&job.payload, field));
-        let key = keys::debounce(&job.job, &value.unwrap_or_default());
-        self.0.submit((key, job_type.clone(), job.clone())).await
+        self.0.submit((key_of(job_type, job), job_type.clone(), job.clone())).await
     }
 }
 
@@ -99,7 +134,7 @@ async fn debounce(
 ) -> Result<Vec<Debounced>> {
     let sendings: Vec<_> = arrivals.iter().map(|(_, _, job)| Sending::of(job)).collect();
     let newest = (0..sendings.len()).max_by_key(|place| &sendings[*place]).unwrap_or_default();
-    let first = sendings.iter().map(|sending| sending.at).min().unwrap_or_default();
+    let first = arrivals.iter().map(|(_, _, job)| job.since).min().unwrap_or_default();
     let (_, job_type, job) = &arrivals[newest];
     let verdict = take_over(&endings, key, job_type, job, first).await?;
     let of_each = |sending: &Sending| match &verdict {
@@ -123,8 +158,11 @@ async fn take_over(
     loop {
         let latest = records.get::<Latest>(&key).await?;
         let mut waiting: Option<Kept<Listing>> = None;
+        let mut released = None;
         if let Some(latest) = &latest {
             waiting = records.get(&Key::new(keys::SCHEDULED, &latest.listing)).await?;
+            released =
+                waiting.as_ref().map_or(Some(latest.sending.clone()), |_| latest.released.clone());
             waiting.take_if(|listing| listing.cancelled);
             if latest.sending.is_twin(&sending) {
                 return Ok(if waiting.is_some() { Debounced::Delayed } else { Debounced::Due });
@@ -144,12 +182,16 @@ async fn take_over(
             Some(latest) if latest.deadline.is_some() => latest.deadline,
             _ => job_type.debounce_max.map(|most| (first + most.0).max(soonest)),
         };
-        let due = (sending.at + quiet).max(soonest);
+        let due = (job.since + quiet).max(soonest);
         let copy =
             delayed(job, deadline.map_or(due, |deadline| due.min(deadline)), waiting.as_deref());
 
-        let record =
-            Latest { sending: sending.clone(), listing: keys::scheduled(&copy).sort, deadline };
+        let record = Latest {
+            sending: sending.clone(),
+            listing: keys::scheduled(&copy).sort,
+            deadline,
+            released,
+        };
         let listing = Listing::new(copy.clone(), None);
         let timer = Timer::now(now, vec![copy]);
         let mut writes = vec![

@@ -14,7 +14,6 @@ pub struct EventRequest {
     /// The event's name.
     #[schema(pattern = "^[A-Za-z0-9_.:-]{1,64}$")]
     pub event: String,
-    /// Only jobs that wait with this key get it. It is text or a whole number.
     #[serde(default, deserialize_with = "event_key")]
     #[schema(value_type = Key, inline, required = false)]
     pub key: String,
@@ -34,7 +33,13 @@ impl utoipa::PartialSchema for Key {
     fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
         use utoipa::openapi::{ObjectBuilder, Type, schema::SchemaType};
         let either = SchemaType::from_iter([Type::String, Type::Integer]);
-        ObjectBuilder::new().schema_type(either).max_length(Some(limits::KEY)).into()
+        ObjectBuilder::new()
+            .schema_type(either)
+            .description(Some(
+                "Only jobs that wait with this key get it. It is text or a whole number.",
+            ))
+            .max_length(Some(limits::KEY))
+            .into()
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(allow_negative_numbers = true)]
     payload: Option<String>,
     /// Only jobs that wait with this key get it
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long, allow_negative_numbers = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: Option<String>,
     /// Drop it if an event with this name, key and id has been sent
     #[arg(long)]
@@ -27,6 +27,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
+    let has_id = args.id.is_some();
     let request = EventRequest {
         payload: read_payload(args.payload.as_deref())?,
         event: args.name,
@@ -36,6 +37,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let sent = cx.admin().await?.send_event(request).await?;
     if !cx.json {
         note(match sent.woken {
+            0 if has_id => "no job was waiting for it, or it repeats an earlier one's id".into(),
             0 => "no job was waiting for it".into(),
             1 => "woke 1 job".into(),
             count => format!("woke {count} jobs"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Processor;
 use super::process::ActiveJob;
 use crate::config::JobType;
-use crate::engine::debounce::{Debounced, Debouncer};
+use crate::engine::debounce::{Debounced, Debouncer, overtaken};
 use crate::engine::failed::redriven;
 use crate::engine::flow::{CANCELLED, expiry};
 use crate::engine::send::Unlisted;
@@ -107,6 +107,11 @@ impl Processor {
             acquire_slot(active, &job).await?;
         }
         self.check_switches(active, &job).await?;
+        if Debouncer::may_overtake(&job, &active.envelope)
+            && let Some(by) = Box::pin(overtaken(&self.records, &job, &active.envelope)).await?
+        {
+            return Err(Stop::Superseded(by));
+        }
         Ok(job)
     }
 

@@ -62,7 +62,7 @@ impl Failed {
 impl Kept<Failed> {
     /// As it was when the job failed, whatever has been edited since.
     fn run_key(&self) -> &str {
-        self.sort.rsplit(' ').next().unwrap_or_default()
+        self.sort.split(' ').nth(1).unwrap_or_default()
     }
 }
 

@@ -29,6 +29,8 @@ pub enum Fact {
     Waits { wait: Wait, suspends: bool },
     /// Ends the last wait.
     Woke(WaitEnd),
+    /// The attempt has ended inside a `once` step, which it began after its last wait.
+    Tried { name: String },
     /// The attempt has ended, and the job has not.
     Stopped,
     /// The job has succeeded or been cancelled.

@@ -59,6 +59,8 @@ struct Open {
     start: u32,
     /// When each running `once` step began.
     running: HashMap<String, Time>,
+    /// The `once` step that it has begun since its last wait, if that is not done.
+    tried: Option<String>,
     /// How often the attempt has come to each wait.
     visits: HashMap<WaitName, u32>,
 }
@@ -159,7 +161,13 @@ impl Session {
             let start = journal.length;
             missing.retain(|_| !lease.afresh);
             journal.add([Fact::Began(lease)].into_iter().chain(missing), Vec::new());
-            let open = Open { journal, start, running: HashMap::new(), visits: HashMap::new() };
+            let open = Open {
+                journal,
+                start,
+                running: HashMap::new(),
+                tried: None,
+                visits: HashMap::new(),
+            };
             if inner.open.insert(open.into()).journal.flush_unsynced().await?.is_ok() {
                 return Ok(());
             }
@@ -197,6 +205,7 @@ impl Session {
         request: WaitRequest<'_>,
     ) -> Result<String, Interruption> {
         let open = self.opened(inner).await?;
+        open.tried = None;
         let name = WaitName::asked(&request);
         let number = *open.visits.entry(name.clone()).and_modify(|seen| *seen += 1).or_insert(1);
         let state = &open.journal.state;
@@ -263,7 +272,9 @@ impl Session {
     pub async fn close(&self) -> Closed {
         let Inner { open, displaced, met_outage } = std::mem::take(&mut *self.inner.lock().await);
         Closed {
-            taken: open.map(|open| Taken { journal: open.journal, start: open.start }.into()),
+            taken: open.map(|open| {
+                Taken { journal: open.journal, start: open.start, tried: open.tried }.into()
+            }),
             displaced,
             met_outage,
         }
@@ -284,6 +295,7 @@ impl Steps for Session {
             open.running.clear();
         }
         open.running.insert(name.into(), self.records.now());
+        open.tried = Some(name.into());
         Ok(None)
     }
 
@@ -297,6 +309,7 @@ impl Steps for Session {
                 true => Ok(()),
                 false => Err(full),
             })?;
+            open.tried = None;
             let took = open.running.remove(name).map(|began| self.records.now() - began);
             let millis = Some(took.unwrap_or_default().as_millis() as u64);
             let held = |effects| Fact::Held(Held { step: name.into(), effects });

@@ -132,6 +132,11 @@ impl JournalState {
                 }
             }
             Fact::Woke(end) => self.wake(position, at, end),
+            // The handler has dealt with that wait's answer, so a retry must get the same.
+            Fact::Tried { .. } => {
+                self.ends_with_wait = false;
+                self.reopens_call = false;
+            }
             Fact::Stopped => self.lease = None,
             Fact::Ended => {
                 self.held.clear();

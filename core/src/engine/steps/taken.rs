@@ -18,6 +18,8 @@ pub struct Taken {
     pub(super) journal: Journal,
     /// The position of the attempt's first entry.
     pub(super) start: u32,
+    /// The `once` step in which it has ended.
+    pub(super) tried: Option<String>,
 }
 
 impl Taken {
@@ -50,8 +52,11 @@ impl Taken {
 
     /// For a job that will run again, or has failed.
     pub async fn release(mut self, records: &Records, job: &Envelope) -> Result<()> {
-        let Self { journal, start } = &mut self;
-        journal.add([Fact::Stopped], Vec::new());
+        let Self { journal, start, tried } = &mut self;
+        // Only a step that follows a failed call changes what a retry does.
+        let tried = tried.take().filter(|_| journal.state.failed_call().is_some());
+        let tried = tried.map(|name| Fact::Tried { name });
+        journal.add(tried.into_iter().chain([Fact::Stopped]), Vec::new());
         let is_ours = journal.flush_unsynced().await?.is_ok();
         // No older worker runs a job that has slept, and none tells named jobs apart.
         if !is_ours || job.state.resumed > 0 || job.state.sending > 0 {

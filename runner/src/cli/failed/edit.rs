@@ -30,7 +30,7 @@ pub struct Args {
     /// Give it another job type
     #[arg(long)]
     job: Option<String>,
-    /// Run its finished `once` steps again. By default they stay done, unless the job type changes
+    /// Start it afresh, with no step, wait or call done. By default they stay done, unless the job type changes
     #[arg(long)]
     drop_steps: bool,
     /// Retry it afterwards

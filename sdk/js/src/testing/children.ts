@@ -8,7 +8,7 @@ import { parseJson, stringifyJson } from "../api/json.ts";
 type Script = ((payload: unknown) => unknown) | "hangs";
 
 /** The outcome of a child that has not ended when its call times out. */
-const TIMED_OUT = { kind: "timeout", message: "it had not ended when the call timed out" };
+const TIMED_OUT = { kind: "timeout", message: "it had not ended by the call's timeout" };
 
 export interface ChildrenEnded {
   /** For a child that hangs, the outcome that it has once the call times out. */

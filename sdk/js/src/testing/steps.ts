@@ -119,7 +119,7 @@ function recordedWaits(attempt: Attempt, recording: Recording): Waits {
     }
     if ("ok" in answer) return answer.ok as string;
     const { kind, message } = answer.error;
-    const isLasting = kind === "permanent" || kind === "unknown-job";
+    const isLasting = ["permanent", "unknown-job", "follow-ups"].includes(kind);
     return attempt.end(Object.assign(new (isLasting ? Permanent : Retry)(message), { kind }));
   }
 

@@ -37,9 +37,10 @@ use crate::limits::MIB;
 use crate::time::{SECOND, Time};
 use page::PageBuilder;
 
-/// How long a delete may wait for the store, and how long the store is then left alone.
+/// How long a delete may wait for the store. After a failure, the store is left alone for a few
+/// times as long as that took, so one that refuses at once is asked again at once.
 const PATIENCE: Duration = SECOND.saturating_mul(3);
-const REST: Duration = SECOND.saturating_mul(10);
+const REST: u32 = 3;
 /// While the store is down, a process holds this much, and then drops the oldest.
 const MOST_HELD: usize = 16 * MIB;
 /// Where writes are free, a page of this many records is archived at once.
@@ -70,6 +71,7 @@ struct Gathered {
 struct Unwritten {
     pages: Vec<Vec<Write>>,
     failed_at: Option<Time>,
+    rest: Duration,
 }
 
 impl History {
@@ -119,7 +121,7 @@ impl History {
 
         let now = self.records.now();
         if unwritten.pages.is_empty()
-            || unwritten.failed_at.is_some_and(|at| at <= now && now - at < REST)
+            || unwritten.failed_at.is_some_and(|at| at <= now && now - at < unwritten.rest)
         {
             return;
         }
@@ -130,10 +132,14 @@ impl History {
             }
             tokio::time::timeout(PATIENCE, self.store(page.clone())).await?
         });
+        let began = tokio::time::Instant::now();
         let results = join_all(writing.collect::<Vec<_>>()).await;
+        unwritten.rest = REST * began.elapsed().saturating_sub(SECOND / 10);
         unwritten.failed_at =
             results.iter().find_map(|result| result.as_ref().err()).map(|error| {
-                tracing::warn!("cannot write the history of some jobs yet: {error:#}");
+                if !was_failing {
+                    tracing::warn!("cannot write the history of some jobs yet: {error:#}");
+                }
                 self.records.now()
             });
         let mut results = results.iter();
