@@ -16,6 +16,7 @@ from typing import Any, TypeVar, Unpack, overload
 from . import _host, _waits
 from ._cache import Cache
 from ._convert import fit_value, read_json
+from ._files import Files
 from ._follow_ups import Batch, JobOptions, enqueue_job
 from ._host import amount, as_bytes, now, pairs, valid_text
 from ._http import Http
@@ -93,6 +94,10 @@ class Context:
     def sql(self, database: str) -> Database:
         """A database in the job type's `sql` grant."""
         return Database(database)
+
+    def files(self, name: str) -> Files:
+        """A folder or a bucket in the job type's `files` grant."""
+        return Files(name)
 
     def cache(self, namespace: str) -> Cache:
         """A namespace in the job type's `cache` grant."""

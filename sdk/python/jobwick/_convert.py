@@ -33,7 +33,7 @@ def read_json(text: str, into: object, what: str) -> Any:
 
 def fit_value(value: object, into: object, what: str, *, from_sql: bool = False) -> Any:
     try:
-        return _convert(value, into, (), from_sql)
+        return convert(value, into, (), from_sql)
     except Misfit as misfit:
         raise Permanent(f"bad {what}: {misfit}") from None
 
@@ -42,7 +42,7 @@ def _letters(name: object) -> str:
     return re.sub(r"[\s_-]", "", str(name)).lower()
 
 
-def _convert(value: object, hint: object, path: tuple[object, ...], from_sql: bool) -> object:
+def convert(value: object, hint: object, path: tuple[object, ...], from_sql: bool) -> object:
     """Allows for rows that came from a spreadsheet, as `jobwick send` does: field names match
     whatever their case and separators, and text reads as a number or a boolean."""
     hint = bare(hint)
@@ -81,20 +81,20 @@ def _convert(value: object, hint: object, path: tuple[object, ...], from_sql: bo
     elif shape is tuple and inner and ... not in inner:
         if isinstance(value, list) and len(value) == len(inner):
             return tuple(
-                _convert(item, inner[n], (*path, n), from_sql) for n, item in enumerate(value)
+                convert(item, inner[n], (*path, n), from_sql) for n, item in enumerate(value)
             )
     elif shape in (list, tuple, set, frozenset, Sequence) and isinstance(value, list):
         item_type = inner[0] if inner else Any
-        items = (_convert(item, item_type, (*path, n), from_sql) for n, item in enumerate(value))
+        items = (convert(item, item_type, (*path, n), from_sql) for n, item in enumerate(value))
         return list(items) if shape is Sequence else shape(items)
     elif shape in (dict, Mapping) and isinstance(value, dict):
         key, item = inner or (Any, Any)
         return {
-            _convert(k, key, path, from_sql): _convert(v, item, (*path, k), from_sql)
+            convert(k, key, path, from_sql): convert(v, item, (*path, k), from_sql)
             for k, v in value.items()
         }
     elif isinstance(value, dict) and (fields := fields_of(shape)) is not None:
-        return shape(**_convert_fields(value, fields, path, from_sql))
+        return shape(**convert_fields(value, fields, path, from_sql))
     raise Misfit(path, f"expected {shape.__name__}, found {dumps(value)[:80]}")
 
 
@@ -108,13 +108,13 @@ def _convert_choice(
     for choice in sorted(choices, key=lambda choice: choice is not type(value)):
         try:
             if choice is not NoneType:
-                return _convert(value, choice, path, from_sql)
+                return convert(value, choice, path, from_sql)
         except Misfit as misfit:
             misfits.append(misfit)
     raise misfits[0]
 
 
-def _convert_fields(
+def convert_fields(
     given: dict[str, object],
     fields: dict[str, tuple[object, bool]],
     path: tuple[object, ...],
@@ -125,7 +125,7 @@ def _convert_fields(
     for name, (hint, required) in fields.items():
         key = name if name in given else aliases.get(_letters(name))
         if key is not None:
-            read[name] = _convert(given[key], hint, (*path, name), from_sql)
+            read[name] = convert(given[key], hint, (*path, name), from_sql)
         elif required and NoneType in choices_of(bare(hint)):
             read[name] = None
         elif required:

@@ -5,19 +5,17 @@
 from __future__ import annotations
 
 import json
-import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, Self, TypeVar, overload
 
 from . import _host
-from ._convert import fit_value, read_json
-from ._hints import fields_of
+from ._handles import Handle
 from ._host import valid_text
 from ._json import dumps
 from ._outcomes import JobError, Permanent, Retry
+from ._rows import read_row, row_reader
 from ._scopes import enclosing, inside
 
 T = TypeVar("T")
@@ -36,6 +34,20 @@ _transactions: dict[str, object] = {}
 """For each database, its open transaction."""
 
 
+def _rows_of(stream: Handle, into: object) -> Generator[Any, None, None]:
+    columns = None
+    try:
+        while (answer := stream.call("fetch")) is not None:
+            page = json.loads(answer)
+            if page["columns"] != columns:
+                columns = page["columns"]
+                read = row_reader(columns, into)
+            for row in page["rows"]:
+                yield read(row)
+    finally:
+        stream.close()
+
+
 class Database:
     """Parameters are `$1, $2` on PostgreSQL and `?, ?` on MySQL.
 
@@ -51,12 +63,13 @@ class Database:
         if self._name in _transactions and _transactions[self._name] not in enclosing.get():
             raise Permanent(f"another task has a transaction open on {self._name}: await it first")
 
-    def _run(self, statement: str, parameters: Sequence[object]) -> dict[str, Any]:
+    def _send(self, call: str, statement: str, parameters: Sequence[object]) -> Any:  # noqa: ANN401
         self._check_transaction()
         values = [{"$bytes": p} if isinstance(p, bytes | bytearray) else p for p in parameters]
-        return dict(
-            json.loads(_host.call("sql.query", self._name, valid_text(statement), dumps(values)))
-        )
+        return _host.call(call, self._name, valid_text(statement), dumps(values))
+
+    def _run(self, statement: str, parameters: Sequence[object]) -> dict[str, Any]:
+        return dict(json.loads(self._send("sql.query", statement, parameters)))
 
     @overload
     def query(self, statement: str, *parameters: object) -> list[dict[str, Any]]: ...
@@ -65,22 +78,25 @@ class Database:
     def query(self, statement: str, *parameters: object, into: Any = Any) -> list[Any]:
         """Every row."""
         answer = self._run(statement, parameters)
-        shape = typing.get_origin(into) or into
+        return [read_row(row, answer["columns"], into) for row in answer["rows"]]
 
-        def fit(value: object) -> object:
-            return fit_value(value, into, "row", from_sql=True)
+    @overload
+    def stream(
+        self, statement: str, *parameters: object
+    ) -> Generator[dict[str, Any], None, None]: ...
+    @overload
+    def stream(
+        self, statement: str, *parameters: object, into: type[T]
+    ) -> Generator[T, None, None]: ...
+    def stream(
+        self, statement: str, *parameters: object, into: Any = Any
+    ) -> Generator[Any, None, None]:
+        """The rows of `query`, one by one and in constant memory, however many there are.
 
-        def read(row: str) -> object:
-            if into is Any:
-                return dict(zip(answer["columns"], read_json(row, Any, "row"), strict=True))
-            cells = json.loads(row, parse_float=Decimal)
-            if shape is tuple:
-                return fit(cells)
-            if len(cells) == 1 and shape is not dict and fields_of(shape) is None:
-                return fit(cells[0])
-            return fit(dict(zip(answer["columns"], cells, strict=True)))
-
-        return [read(row) for row in answer["rows"]]
+        Other statements may run inside the loop. The rest of the rows are given up once nothing
+        refers to the iterator, as after `break`, or at its `close()`.
+        """
+        return _rows_of(Handle("sql", self._send("sql.open", statement, parameters)), into)
 
     @overload
     def query_one(self, statement: str, *parameters: object) -> dict[str, Any]: ...

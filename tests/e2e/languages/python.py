@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import cases
 import python_durable
+import python_stored
 from python_gates import ORDER, ZEROS_MIB, Gates, closed_port, gates
 from support import FIXTURES, ROOT, Site, build, example, execute, scaffold, tools
 
@@ -18,9 +19,9 @@ CLIENTS = ("requests==2.34.2", "httpx==0.29.0")
 PACKAGES = ".venv/lib/python3/site-packages"
 ORDINARY = """overlap faults wrapped trust download async-steps group patience late look scratch
     settings reach stuck excused shared-step bystander"""
-ENDING = """import durable, manual, ordinary, starter
+ENDING = """import durable, manual, ordinary, starter, stored
 others = {"say-hi": starter.greet, "send-receipt": manual.send_receipt}
-WitWorld = export(HANDLERS | ordinary.HANDLERS | durable.HANDLERS | others)
+WitWorld = export(HANDLERS | ordinary.HANDLERS | durable.HANDLERS | stored.HANDLERS | others)
 """
 DRAWING_PACKAGES = {
     "taken/__init__.py": "from .salt import _TAKEN\ndef value(): return _TAKEN",
@@ -61,8 +62,8 @@ class Python(cases.Cases):
 
     @classmethod
     def write_probes(cls, folder: Path) -> None:
-        """A build is slow, so one plugin also holds the starter, the handlers of ordinary.py and
-        durable.py, and the manual's example, the last as a package in a virtual environment."""
+        """A build is slow, so one plugin also holds the starter, the handlers of python_fixtures,
+        and the manual's example, the last as a package in a virtual environment."""
         (folder / "app.py").rename(folder / "starter.py")
         pip = tools("python") / "bin/pip"
         execute(folder, pip, "install", "--no-compile", "--target", PACKAGES, *CLIENTS)
@@ -70,6 +71,7 @@ class Python(cases.Cases):
         shutil.copy(FIXTURES / "act.py", folder)
         shutil.copy(OWN_FIXTURES / "ordinary.py", folder)
         shutil.copy(OWN_FIXTURES / "durable.py", folder)
+        shutil.copy(OWN_FIXTURES / "stored.py", folder)
         files = {
             f"{PACKAGES}/manual.py": example(cls.page, cls.syntax),
             "notes/__init__.py": "",
@@ -175,6 +177,34 @@ def test_it():
 """
         write_files(self.plugin.parent, {"tests/test_recorded_waits.py": test})
         self.pytest("tests/test_recorded_waits.py")
+
+    def test_the_harness_keeps_files_and_streams_rows(self) -> None:
+        self.pytest(shutil.copy(OWN_FIXTURES / "stored_test.py", self.plugin.parent / "tests"))
+
+    def test_files_in_a_folder_work_as_in_the_harness(self) -> None:
+        python_stored.check_files(self)
+
+    def test_a_copied_file_may_be_larger_than_the_memory(self) -> None:
+        python_stored.check_copy(self)
+
+    def test_streamed_rows_are_exported_on_little_fuel(self) -> None:
+        python_stored.check_export(self)
+
+    def test_streamed_rows_are_those_of_a_query_and_allow_other_statements(self) -> None:
+        python_stored.prepare(self)
+        self.result("compare-rows")
+        self.assertEqual(self.result("interleave", "5000"), [2, 10000])
+
+    def test_the_harness_replays_a_workers_recording_of_files_and_rows(self) -> None:
+        recording, message = python_stored.record_failure(self)
+        self.assertIn(r"saw [b'\xff', b'hello', None, b'el', FileInfo(", message)
+        test = f"""from jobwick.testing import replay
+from stored import regret
+def test_it():
+    assert replay(regret, "{recording}").message.splitlines()[0] == {message!r}
+"""
+        write_files(self.plugin.parent, {"tests/test_recorded_files.py": test})
+        self.pytest("tests/test_recorded_files.py")
 
     def test_each_client_raises_its_own_error_when_it_cannot_connect(self) -> None:
         for scheme in ("http", "https"):

@@ -12,7 +12,7 @@ world: Any = importlib.import_module("wit_world")
 _Err: Any = importlib.import_module("componentize_py_types").Err
 _imports: dict[str, Any] = {
     name: importlib.import_module(f"wit_world.imports.{name}")
-    for name in (*_INTERFACES, "steps", "transfers")
+    for name in (*_INTERFACES, "files", "steps", "transfers")
 }
 
 

@@ -6,11 +6,22 @@
     assert run.outcome == "ok"
     assert run.mails[0]["to"] == ["a@example.com"]
 
-A request or a query that has no scripted answer fails the test. The harness knows no grants and no
+A request or a query that has no scripted answer fails the test. The harness knows no grants and few
 limits; `jobwick run` checks those.
 """
 
+from ._folders import StoredFile
 from ._harness import Harness, replay
 from ._run import Call, Emitted, Enqueued, Request, Run, Statement
 
-__all__ = ["Call", "Emitted", "Enqueued", "Harness", "Request", "Run", "Statement", "replay"]
+__all__ = [
+    "Call",
+    "Emitted",
+    "Enqueued",
+    "Harness",
+    "Request",
+    "Run",
+    "Statement",
+    "StoredFile",
+    "replay",
+]

@@ -64,9 +64,18 @@ def _same(recorded: object, made: object) -> bool:
     )
 
 
+def _is_request(old: dict[str, Any], request: dict[str, object]) -> bool:
+    return all(_same(old["request"].get(name), value) for name, value in request.items())
+
+
 class Recording:
     def __init__(self, calls: list[dict[str, Any]]) -> None:
         self._calls = calls
+
+    def first_of(self, calls: tuple[str, ...], request: dict[str, object]) -> str | None:
+        """Which of these kinds of call comes next with this request, if any does."""
+        fitting = (old for old in self._calls if old["call"] in calls and _is_request(old, request))
+        return next((old["call"] for old in fitting), None)
 
     def take(self, call: str, request: dict[str, object], *, needs_body: bool = False) -> Answer:
         """`request` has the fields that tell one call of its kind from another.
@@ -76,8 +85,7 @@ class Recording:
         """
 
         def fits(old: dict[str, Any]) -> bool:
-            fields = request.items()
-            return old["call"] == call and all(_same(old["request"].get(f), v) for f, v in fields)
+            return old["call"] == call and _is_request(old, request)
 
         def lacks_body(old: dict[str, Any]) -> bool:
             return needs_body and bool(old["request"].get("discard_body"))

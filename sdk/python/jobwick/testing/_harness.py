@@ -12,13 +12,14 @@ from typing import Any, Self, Unpack
 from .._context import Context
 from .._failures import outcome_of
 from .._handlers import Handler
-from .._host import Failure, pairs
+from .._host import Failure, as_bytes, pairs
 from .._json import dumps
 from .._outcomes import Duration, millis
 from .._waits import EventOptions, key_of
 from ._answers import Answer, Recording
 from ._dice import Dice
 from ._ending import Ending
+from ._folders import StoredFile, problem_with_key
 from ._host import ATTEMPTS, Host, World, parsed
 from ._run import Run
 from ._surroundings import surroundings
@@ -37,8 +38,8 @@ def _micros(duration: Duration) -> int:
 class Harness:
     """One job, with the id `test-job`, a clock that moves only when it sleeps, and fixed dice.
 
-    The cache and the finished steps last from one `run` to the next, and the attempt number rises
-    after each retry. The clock starts at `now`, or else at the real time.
+    The cache, the files and the finished steps last from one `run` to the next, and the attempt
+    number rises after each retry. The clock starts at `now`, or else at the real time.
     """
 
     def __init__(
@@ -110,6 +111,34 @@ class Harness:
 
     def _down(self, call: str, first: str, second: str, message: str) -> Self:
         self._world.script.add(call, first, second, Answer(failure=Failure("error", message)))
+        return self
+
+    def file(
+        self, name: str, key: str, content: str | bytes, *, content_type: str | None = None
+    ) -> Self:
+        """Puts a file where `cx.files(name)` finds it."""
+        if problem := problem_with_key(key):
+            raise ValueError(problem)
+        folder = self._world.folders[name]
+        folder.store(key, as_bytes(content), content_type, self._world.clock.wall_us)
+        return self
+
+    def stored_file(self, name: str, key: str) -> StoredFile | None:
+        """A file, with its `content` and its `text`, or `None` if there is none."""
+        return self._world.folders[name].files.get(key)
+
+    def stored_keys(self, name: str) -> list[str]:
+        """The keys of all the files of this name, in order."""
+        return [file.key for file in self._world.folders[name].listed()]
+
+    def files_down(self, name: str) -> Self:
+        """Makes every call on these files fail as an outage does, until `files_up`."""
+        self._world.folders[name].is_down = True
+        return self
+
+    def files_up(self, name: str) -> Self:
+        """Ends the outage of `files_down`."""
+        self._world.folders[name].is_down = False
         return self
 
     def cache(self, namespace: str, key: str, value: object, ttl: Duration) -> Self:

@@ -5,6 +5,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -18,6 +19,9 @@ from . import _charset
 from ._answers import Answer, NoAnswer, Recording, Script, body_bytes
 from ._dice import Dice
 from ._ending import Ending
+from ._files import Files
+from ._folders import Folder
+from ._handles import Handles
 from ._held import Held
 from ._run import Emitted, Enqueued, Request, Run, Statement
 from ._transfers import Clock, Headers, Transfers
@@ -26,8 +30,12 @@ from ._waits import History, RecordedWaits, Waits
 ATTEMPTS = 10
 """The job type's `attempts`."""
 
+_MOST_STREAMS = 16
 _LONGEST_NAME = 512
 _LONGEST_WAIT_MS = 3660 * 24 * 3600 * 1000
+# asyncio logs as it winds up, and an exception would only make it log more. The garbage collector
+# closes handles, and could only report an exception as a warning.
+_IGNORED_AFTER_THE_END = ("job.log", "files.close", "sql.close")
 
 
 def parsed(text: str) -> Any:
@@ -56,6 +64,7 @@ class World:
     script: Script = field(default_factory=Script)
     cache: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
     """By namespace and key: JSON, and when it expires."""
+    folders: defaultdict[str, Folder] = field(default_factory=lambda: defaultdict(Folder))
     steps: dict[str, str] = field(default_factory=dict)
     held: Held = field(default_factory=Held)
     history: History = field(default_factory=History)
@@ -67,6 +76,15 @@ class World:
         return entry if entry and entry[1] > self.clock.wall_us else None
 
 
+@dataclass
+class _Stream:
+    database: str
+    statement: str
+    scripted: object
+    """The script's answer, which comes as one page. `None` in a replay."""
+    page: int = 0
+
+
 class Host:
     """Serves one attempt, and notes in `run` what it does."""
 
@@ -74,6 +92,8 @@ class Host:
         self._world = world
         self._run = run
         self._transfers = Transfers(world.clock, self._request)
+        self._files = Files(world.folders, world.clock, world.recording)
+        self._streams: Handles[_Stream] = Handles(_MOST_STREAMS, "streams of rows")
         self._in_transaction: set[str] = set()
         self.unanswered: NoAnswer | None = None
         self.ending = Ending()
@@ -95,12 +115,13 @@ class Host:
 
     def answer(self, call: str, *arguments: object) -> Any:
         if self.ending.outcome:
-            # asyncio logs as it winds up, and an exception would only make it log more.
-            return None if call == "job.log" else self.ending.raise_again()
+            return None if call in _IGNORED_AFTER_THE_END else self.ending.raise_again()
         interface, _, name = call.partition(".")
         try:
             if interface == "transfers":
                 return getattr(self._transfers, name)(*arguments)
+            if interface == "files":
+                return getattr(self._files, name)(*arguments)
             return getattr(self, f"{interface}_{name}")(*arguments)
         except NoAnswer as missing:
             # The event loop would turn it into a lost connection.
@@ -169,7 +190,7 @@ class Host:
         page = {"members": self._world.members, "next": None}
         return self._ask("batch.results", {"cursor": cursor}, lambda: dumps(page))
 
-    def sql_query(self, database: str, statement: str, parameters: str) -> str:
+    def _start_statement(self, call: str, database: str, statement: str, parameters: str) -> Any:
         def fits(name: str, part: str) -> bool:
             return name == database and part in statement
 
@@ -183,9 +204,31 @@ class Host:
 
         self._run.statements.append(Statement(database, statement, parsed(parameters)))
         request: dict[str, object] = {"database": database, "statement": statement}
-        answer = self._ask("sql", request | {"parameters": parameters}, scripted)
+        return self._ask(call, request | {"parameters": parameters}, scripted)
+
+    def sql_query(self, database: str, statement: str, parameters: str) -> str:
+        answer = self._start_statement("sql", database, statement, parameters)
         self._follow_transaction(database, statement)
         return dumps({"last_insert_id": None} | answer)
+
+    def sql_open(self, database: str, statement: str, parameters: str) -> int:
+        self._streams.check_room()
+        scripted = self._start_statement("sql.open", database, statement, parameters)
+        return self._streams.add(_Stream(database, statement, scripted))
+
+    def sql_fetch(self, handle: int) -> str | None:
+        with self._streams.using(handle) as stream:
+            page = stream.page
+            stream.page += 1
+            request = {"database": stream.database, "statement": stream.statement, "page": page}
+            rows = self._ask("sql.fetch", request, lambda: stream.scripted if page == 0 else None)
+        if rows is None:
+            self.sql_close(handle)
+            return None
+        return dumps(rows)
+
+    def sql_close(self, handle: int) -> None:
+        self._streams.close(handle)
 
     def _follow_transaction(self, database: str, statement: str) -> None:
         words = re.findall("[a-z]+", statement.lower())

@@ -1,0 +1,78 @@
+"""The harness's files, which last from run to run, and the runner's rules for their keys."""
+
+import mimetypes
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import PurePosixPath
+
+from .._files import FileInfo
+from .._json import dumps
+
+_LONGEST_KEY = 1024
+# Python's own table lacks these, at least in some versions.
+_MORE_CONTENT_TYPES = {
+    ".gz": "application/gzip",
+    ".md": "text/markdown",
+    ".webp": "image/webp",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+@dataclass(frozen=True)
+class StoredFile(FileInfo):
+    content: bytes = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        """The content, as UTF-8."""
+        return self.content.decode()
+
+
+def _why_invalid(key: str) -> str | None:
+    parts = key.split("/")
+    if not key:
+        return "it is empty"
+    if len(key.encode()) > _LONGEST_KEY:
+        return "it is longer than 1,024 bytes"
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", key):
+        return "it has a control character"
+    if key.startswith("/") or key.endswith("/"):
+        return "it starts or ends with /"
+    if "" in parts:
+        return "it has an empty part"
+    if "." in parts or ".." in parts:
+        return "it has a . or .. part"
+    if parts[0] == ".jobwick-partial":
+        return "that name is kept for unfinished writes"
+    return None
+
+
+def problem_with_key(key: str) -> str | None:
+    why = _why_invalid(key)
+    return why and f"{dumps(key)} is not a valid key: {why}"
+
+
+@cache
+def _content_types() -> dict[str, str]:
+    # A table of its own ignores the machine's, so a test gives the same result everywhere.
+    return mimetypes.MimeTypes().types_map[True] | _MORE_CONTENT_TYPES
+
+
+class Folder:
+    """The files of one name in the config."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, StoredFile] = {}
+        self.is_down = False
+
+    def store(self, key: str, content: bytes, content_type: str | None, now_us: int) -> None:
+        guess = _content_types().get(PurePosixPath(key).suffix.lower(), "application/octet-stream")
+        modified = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=now_us)
+        self.files[key] = StoredFile(key, len(content), modified, content_type or guess, content)
+
+    def listed(self, prefix: str = "", after: str = "") -> list[StoredFile]:
+        # The order of code points is also the order of UTF-8's bytes.
+        keys = sorted(key for key in self.files if key.startswith(prefix) and key > after)
+        return [self.files[key] for key in keys]
