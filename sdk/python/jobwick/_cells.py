@@ -9,6 +9,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from uuid import UUID
 
+from ._json import fits_a_float
+
 _TRUE_WORDS = ("true", "t", "yes", "y", "on", "1", "1.0")
 _FALSE_WORDS = ("false", "f", "no", "n", "off", "0", "0.0")
 
@@ -75,7 +77,10 @@ def _decimal(text: str) -> Decimal:
 
 
 def _float(text: str) -> float:
-    near, number = float(text), _decimal(text)
+    near = float(text)
+    if math.isfinite(near) and (fits_a_float(text) or repr(near) == text):
+        return near
+    number = _decimal(text)
     # Some programs print a double with 17 digits, though fewer would do.
     if math.isinf(near) or number not in (Decimal(repr(near)), Decimal(f"{near:.17g}")):
         raise OverflowError(f"a float would round {text}; read it as a Decimal")

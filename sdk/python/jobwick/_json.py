@@ -18,8 +18,15 @@ class Named:
     """A value that JSON holds as its text."""
 
 
+def fits_a_float(number: str) -> bool:
+    """A float holds any 15 digits. To see that costs far less than to print the float again."""
+    return len(number) <= 15 and "e" not in number and "E" not in number
+
+
 def exact(number: str | Decimal) -> float | Decimal:
     near = float(number)
+    if isinstance(number, str) and fits_a_float(number):
+        return near
     return (
         near if repr(near) == number or Decimal(repr(near)) == Decimal(number) else Decimal(number)
     )

@@ -3,11 +3,14 @@
 # JSON is `Any`, as it is in the standard library.
 # ruff: noqa: ANN401
 
+import inspect
 import json
 import typing
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
-from operator import call
+from functools import cache
+from itertools import repeat
 from types import NoneType
 from typing import Any
 
@@ -15,120 +18,127 @@ from ._cells import SCALARS
 from ._convert import Misfit, convert, convert_fields, fit_value
 from ._hints import bare, choices_of, fields_of, words_of
 from ._json import exact
-from ._outcomes import Permanent
 
-_parse_plain = json.JSONDecoder(parse_float=exact).raw_decode
-_parse_for_types = json.JSONDecoder(parse_float=Decimal).raw_decode
+_parse_plain = json.JSONDecoder(parse_float=exact).decode
+_parse_for_types = json.JSONDecoder(parse_float=Decimal).decode
 
 # These mean the same in JSON and in Python.
-_PLAIN_TYPES = (int, str, bool)
+_PLAIN_TYPES = {int, str, bool, NoneType}
+
+_Column = Sequence[object]
 
 
-def read_row(row: str, columns: list[str], into: Any) -> Any:
+def read_row(row: str, names: list[str], into: Any) -> Any:
+    """`names` are those of the columns."""
     if into is Any:
-        return dict(zip(columns, _parse_plain(row)[0], strict=True))
-    cells = _parse_for_types(row)[0]
+        return dict(zip(names, _parse_plain(row), strict=True))
+    cells = _parse_for_types(row)
     shape = typing.get_origin(into) or into
     if shape is tuple:
         value = cells
-    elif _is_one_value(columns, shape):
+    elif _is_one_value(names, shape):
         value = cells[0]
     else:
-        value = dict(zip(columns, cells, strict=True))
+        value = dict(zip(names, cells, strict=True))
     return fit_value(value, into, "row", from_sql=True)
 
 
-def row_reader(columns: list[str], into: Any) -> Callable[[str], Any]:
-    """Does what `read_row` does, but it looks at the type once and not for every row.
+def read_page(rows: list[str], names: list[str], into: Any) -> Iterable[Any]:
+    """Gives what `read_row` gives for each row, on a small part of the fuel.
 
-    Otherwise a million rows would take several times a job's fuel.
+    It works a column at a time, so it looks at each type once, and most loops run in C.
     """
+    page = f"[{','.join(rows)}]"
     if into is Any or into is dict:
-        return lambda row: dict(zip(columns, _parse_plain(row)[0], strict=True))
+        return _as_dicts(names, _parse_plain(page))
     if into is tuple:
-        return lambda row: tuple(_parse_plain(row)[0])
-    build = _builder(columns, into)
-    if build is None:
-        return lambda row: read_row(row, columns, into)
-
-    def read(row: str) -> Any:
-        try:
-            return build(_parse_for_types(row)[0])
-        except Misfit as misfit:
-            raise Permanent(f"bad row: {misfit}") from None
-
-    return read
+        return map(tuple, _parse_plain(page))
+    # `read_row` then gives the rows before the misfit, and raises at the right one.
+    with suppress(Misfit):
+        columns = list(zip(*_parse_for_types(page), strict=True))
+        if columns and (values := _read_columns(columns, names, into)) is not None:
+            return values
+    return (read_row(row, names, into) for row in rows)
 
 
-def _is_one_value(columns: list[str], shape: Any) -> bool:
-    return len(columns) == 1 and shape is not dict and fields_of(shape) is None
+def _is_one_value(names: list[str], shape: Any) -> bool:
+    return len(names) == 1 and shape is not dict and fields_of(shape) is None
 
 
-def _builder(columns: list[str], into: Any) -> Callable[[list[object]], object] | None:
-    """A function from a row's cells to its value, unless the type is rare or cannot fit."""
+def _as_dicts(names: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterable[dict[str, Any]]:
+    return map(dict, map(zip, repeat(names), rows))
+
+
+def _read_columns(columns: Sequence[_Column], names: list[str], into: Any) -> Iterable[Any] | None:
+    """`None` if the type is a rare one, or has the wrong shape."""
     shape = typing.get_origin(into) or into
     inner = typing.get_args(into)
     if shape is tuple:
         hints = inner[:1] * len(columns) if ... in inner else inner
         if len(hints) != len(columns):
             return None
-        readers = [_cell_reader(hint, (place,)) for place, hint in enumerate(hints)]
-        return lambda cells: tuple(map(call, readers, cells))
-    if _is_one_value(columns, shape):
-        read = _cell_reader(into, ())
-        return lambda cells: read(cells[0])
+        return zip(*map(_read_column, columns, hints), strict=True)
+    if _is_one_value(names, shape):
+        return _read_column(columns[0], into)
     if shape is dict and inner[:1] == (str,):
-        readers = [_cell_reader(inner[1], (column,)) for column in columns]
-        return lambda cells: dict(zip(columns, map(call, readers, cells), strict=True))
-    if (fields := fields_of(shape)) is not None:
-        return _record_builder(columns, shape, fields)
+        read = [_read_column(column, inner[1]) for column in columns]
+        return _as_dicts(names, zip(*read, strict=True))
+    if fields := fields_of(shape):
+        return _read_records(columns, names, shape, fields)
     return None
 
 
-def _record_builder(
-    columns: list[str], record: Any, fields: dict[str, tuple[object, bool]]
-) -> Callable[[list[object]], object] | None:
+def _read_records(
+    columns: Sequence[_Column],
+    names: list[str],
+    record: Any,
+    fields: dict[str, tuple[object, bool]],
+) -> Iterable[Any] | None:
     # A row whose cells are their own places shows which column each field takes.
-    numbered: dict[str, object] = {column: place for place, column in enumerate(columns)}
+    numbered: dict[str, object] = {name: place for place, name in enumerate(names)}
     places: dict[str, Any] = convert_fields(numbered, dict.fromkeys(fields, (Any, False)), (), True)
-    unmatched = {name: field for name, field in fields.items() if name not in places}
-    try:
-        absent = convert_fields({}, unmatched, (), True)
-    except Misfit:
+    read: dict[str, _Column] = {}
+    for field, (hint, is_required) in fields.items():
+        if field in places:
+            read[field] = _read_column(columns[places[field]], hint)
+        elif is_required:
+            # With no column, it is `None` or a misfit.
+            (absent,) = convert_fields({}, {field: (hint, True)}, (), True).values()
+            read[field] = [absent] * len(columns[0])
+    if not read:
         return None
-    plan = [(name, place, _cell_reader(fields[name][0], (name,))) for name, place in places.items()]
-
-    def build(cells: list[object]) -> object:
-        values = {name: read(cells[place]) for name, place, read in plan}
-        return record(**values, **absent)
-
-    return build
+    if _positional_parameters(record)[: len(read)] == list(read):
+        return map(record, *read.values())
+    rows = _as_dicts(list(read), zip(*read.values(), strict=True))
+    return rows if typing.is_typeddict(record) else (record(**row) for row in rows)
 
 
-def _cell_reader(hint: object, path: tuple[object, ...]) -> Callable[[object], object]:
-    """Takes a short way with the usual cells, and leaves the rest, and misfits, to `convert`."""
+@cache
+def _positional_parameters(record: type) -> list[str]:
+    if typing.is_typeddict(record):
+        return []
+    parameters = inspect.signature(record).parameters.values()
+    return [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+
+def _read_column(cells: _Column, hint: object) -> _Column:
+    """Takes a short way with the usual columns, and leaves the rest to `convert`."""
     choices = choices_of(bare(hint)) or (bare(hint),)
-    if choices in ((Any,), (object,)):
-        unchanged = {*_PLAIN_TYPES, NoneType}
-    else:
-        unchanged = {kind for kind in (*_PLAIN_TYPES, NoneType) if kind in choices}
+    takes_any = choices in ((Any,), (object,))
+    unchanged = {kind for kind in _PLAIN_TYPES if takes_any or kind in choices}
+    if unchanged.issuperset(map(type, cells)):
+        return cells
     others = [choice for choice in choices if choice is not NoneType]
-    only = others[0] if len(others) == 1 else None
-    parse = SCALARS[only][0] if only in SCALARS else None
-    # Blank text may stand for `None`.
-    words = {raw: word for raw, word in words_of(only) if isinstance(raw, str) and raw.strip()}
-
-    def read(cell: object) -> object:
-        kind = type(cell)
-        if kind in unchanged:
-            return cell
-        if isinstance(cell, str) and cell in words:
-            return words[cell]
-        if parse and kind in (str, Decimal, int):
-            try:
-                return parse(str(cell).strip())
-            except (ArithmeticError, ValueError):
-                pass
-        return convert(cell, hint, path, True)
-
-    return read
+    # Where `None` is a choice, `convert` takes blank text for it, and these ways all raise.
+    with suppress(ArithmeticError, KeyError, TypeError, ValueError):
+        if len(others) == 1 and others[0] in SCALARS:
+            parse = SCALARS[others[0]][0]
+            return [cell if type(cell) in unchanged else parse(str(cell)) for cell in cells]
+        if len(others) == 1 and (words := words_of(others[0])):
+            by_text: dict[object, object] = {
+                raw: word for raw, word in words if isinstance(raw, str) and raw.strip()
+            }
+            return [cell if type(cell) in unchanged else by_text[cell] for cell in cells]
+        if others == [str] and unchanged.union((int, Decimal)).issuperset(map(type, cells)):
+            return [None if cell is None else str(cell) for cell in cells]
+    return [convert(cell, hint, (), True) for cell in cells]

@@ -15,7 +15,7 @@ from ._handles import Handle
 from ._host import valid_text
 from ._json import dumps
 from ._outcomes import JobError, Permanent, Retry
-from ._rows import read_row, row_reader
+from ._rows import read_page, read_row
 from ._scopes import enclosing, inside
 
 T = TypeVar("T")
@@ -35,15 +35,10 @@ _transactions: dict[str, object] = {}
 
 
 def _rows_of(stream: Handle, into: object) -> Generator[Any, None, None]:
-    columns = None
     try:
         while (answer := stream.call("fetch")) is not None:
             page = json.loads(answer)
-            if page["columns"] != columns:
-                columns = page["columns"]
-                read = row_reader(columns, into)
-            for row in page["rows"]:
-                yield read(row)
+            yield from read_page(page["rows"], page["columns"], into)
     finally:
         stream.close()
 

@@ -243,11 +243,18 @@ class Totals(TypedDict):
     total: float
 
 
+@dataclass(kw_only=True)
+class Dated:
+    day: date
+    id: int
+
+
 ORDERS = """SELECT n AS id, 'é😀 ' || n AS "Customer Name", (n / 4.0)::numeric(12, 2) AS total,
     DATE '2030-01-01' + n % 365 AS day, 'paid' AS state, NULL AS note
     FROM generate_series(1, $1::int) AS n"""
 ROW_TYPES: list[Any] = [
-    *(Any, dict, tuple, Order, Totals, dict[str, Any], dict[str, str | None], tuple[object, ...]),
+    *(Any, dict, tuple, Order, Totals, Dated),
+    *(dict[str, Any], dict[str, str | None], tuple[object, ...]),
     tuple[float, str, Decimal | None, date, Literal["Paid"], int | None],
     *(int, tuple[int, int], tuple[int, ...], dict[str, int]),
 ]

@@ -129,6 +129,16 @@ def test_a_stream_reads_rows_as_a_query_does() -> None:
     assert run.outcome == "ok", run.message
 
 
+def test_a_misfit_raises_at_its_own_row() -> None:
+    def show(cx: Context, _: None) -> None:
+        for number in cx.sql("shop").stream("SELECT n", into=int):
+            print(number)
+
+    run = Harness().sql("shop", "SELECT n", [{"n": 1}, {"n": "2"}, {"n": "x"}]).run(show)
+    assert run.logs == [("info", "1"), ("info", "2")]
+    assert run.message.startswith('bad row: expected int, found "x"')
+
+
 def recording(folder: Path, *calls: tuple[str, dict[str, Any], dict[str, Any]]) -> Path:
     """Each of `calls` has its kind, what its request has besides the file, and its answer."""
     file = {"name": "out", "key": "a"}
