@@ -220,11 +220,7 @@ async fn a_queue_that_redrives_early_cannot_cut_the_attempts_short() {
         .parse(&Default::default())
         .unwrap();
     let old = world.engine.setup();
-    world.engine.reload(jobwick::engine::Setup {
-        config: config.into(),
-        sandbox: old.sandbox.clone(),
-        channels: old.channels.clone(),
-    });
+    world.engine.reload(jobwick::engine::Setup { config: config.into(), ..(*old).clone() });
     world.site.always("/job", Reply::status(500));
     world.send(world.ping("drill", "/job")).await;
     world.pass(100 * SECOND, 50).await;

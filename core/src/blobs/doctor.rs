@@ -9,7 +9,8 @@ impl Examination {
         // A function's jobs run under other credentials than these.
         let is_stand_in = self.has_functions;
         let files = storage.files.iter();
-        let files = files.map(|(name, blobs)| (format!("[files.{name}]"), blobs, !config.files[name].read_only));
+        let files = files
+            .map(|(name, blobs)| (format!("[files.{name}]"), blobs, !config.files[name].read_only));
         let payloads = storage.payloads.iter().map(|blobs| ("[payloads]".to_owned(), blobs, true));
         for (table, blobs, writes) in files.chain(payloads).collect::<Vec<_>>() {
             let probed = match blobs {
@@ -27,7 +28,9 @@ impl Examination {
                     self.notes.push("No bucket takes payloads or results over 1 MiB. The Terraform module makes one, or [payloads] can name one.".into());
                     continue;
                 }
-                Cause::Denied if !is_stand_in => "let this process list, read and, unless it is `read_only`, write there",
+                Cause::Denied if !is_stand_in => {
+                    "let this process list, read and, unless it is `read_only`, write there"
+                }
                 Cause::Denied | Cause::Local => {
                     self.unchecked.push(format!("{table}: {problem}"));
                     continue;

@@ -71,7 +71,9 @@ fn bucket_root(address: &str) -> Result<Root, String> {
     let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
     let is_legal = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     if !bucket.starts_with(|c: char| c.is_ascii_alphanumeric()) || !bucket.chars().all(is_legal) {
-        return Err(format!("{bucket:?} is no bucket's name; write it like \"s3://bucket/prefix\""));
+        return Err(format!(
+            "{bucket:?} is no bucket's name; write it like \"s3://bucket/prefix\""
+        ));
     }
     let prefix = prefix.trim_end_matches('/');
     if prefix.is_empty() {

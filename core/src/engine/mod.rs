@@ -332,7 +332,13 @@ impl Engine {
         let timeout = job.timeout.0;
         Invocation {
             shared: self.shared.clone(),
-            steps: Arc::new(Session::new(self.records.clone(), self.payloads.clone(), envelope.clone(), timeout, true)),
+            steps: Arc::new(Session::new(
+                self.records.clone(),
+                self.payloads.clone(),
+                envelope.clone(),
+                timeout,
+                true,
+            )),
             job,
             envelope,
             timeout,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Key, Write};
 use crate::blobs::{OpenUpload, UploadNotes};
-use crate::engine::payloads::{Payloads, Sweep};
 use crate::engine::batch::results_page;
+use crate::engine::payloads::{Payloads, Sweep};
 use crate::engine::ports::Shared;
 use crate::engine::records::{Change, Records, keys, put};
 use crate::job::{Json, json, new_id};
@@ -30,7 +30,8 @@ pub struct PluginStore {
 #[async_trait]
 impl Shared for PluginStore {
     async fn cache_get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
-        Ok(self.records
+        Ok(self
+            .records
             .get::<Entry>(&keys::cache(namespace, key))
             .await?
             .map(|entry| entry.value.value.get().into()))

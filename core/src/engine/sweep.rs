@@ -50,7 +50,10 @@ impl Sweeper {
     pub async fn sweep(&self) -> Result<()> {
         let storage = self.setup.get().storage.clone();
         let tidied = join_all(storage.all().map(|blobs| blobs.tidy()).collect::<Vec<_>>()).await;
-        let due = Range { before: Some((self.records.now() + Duration::from_millis(1)).sortable()), ..Range::default() };
+        let due = Range {
+            before: Some((self.records.now() + Duration::from_millis(1)).sortable()),
+            ..Range::default()
+        };
         if !self.records.store.scan(keys::SWEEPS, &due, 1).await?.is_empty()
             && let Some(lease) = self.records.lease(keys::SWEEPS, MINUTE).await?
         {
@@ -94,7 +97,9 @@ impl Sweeper {
         let why = match blobs.transpose()? {
             None => format!("the config has no [files.{files}]"),
             Some(blobs) => match blobs.abort(upload).await {
-                Err(error) if matches!(error.cause, Cause::Denied | Cause::Missing) => error.message,
+                Err(error) if matches!(error.cause, Cause::Denied | Cause::Missing) => {
+                    error.message
+                }
                 aborted => return Ok(aborted?),
             },
         };
@@ -147,9 +152,12 @@ impl Sweeper {
                 return Ok(Some(*until).filter(|until| *until > now));
             }
             // Until then it may be on SQS, unseen. Afterwards it can only be in the store.
-            Holder::Job(_) if now < hold.since + IN_TRANSIT => return Ok(Some(hold.since + IN_TRANSIT)),
+            Holder::Job(_) if now < hold.since + IN_TRANSIT => {
+                return Ok(Some(hold.since + IN_TRANSIT));
+            }
             Holder::Job(id) => {
-                self.jobs.envelopes(id).await?.iter().any(refers) || self.was_payload(id, blob).await?
+                self.jobs.envelopes(id).await?.iter().any(refers)
+                    || self.was_payload(id, blob).await?
             }
             Holder::Ended(id) => {
                 self.failed.with_id(id).await?.iter().any(|failed| refers(&failed.job))

@@ -96,7 +96,8 @@ fn small_fields(value: &RawValue, room: &mut usize, depth: u32) -> IndexMap<Stri
             continue;
         }
         *room -= size;
-        let field = if is_small { field.to_owned() } else { json(&small_fields(field, room, depth - 1)) };
+        let field =
+            if is_small { field.to_owned() } else { json(&small_fields(field, room, depth - 1)) };
         kept.insert(name, field);
     }
     kept

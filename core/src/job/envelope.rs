@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlobRef, Failure, Fault, JournalId, Json, RunnerState, Signal, check_batch_name, did_you_mean, identity, new_id,
-    parse_json, time_in_id,
+    BlobRef, Failure, Fault, JournalId, Json, RunnerState, Signal, check_batch_name, did_you_mean,
+    identity, new_id, parse_json, time_in_id,
 };
 use crate::limits;
 use crate::time::{Period, Time};
@@ -99,7 +99,8 @@ impl Envelope {
     /// The blobs that hold its payloads and results. One may come twice.
     pub fn blobs(&self) -> impl Iterator<Item = BlobRef<'_>> {
         let RunnerState { previous, member, finished, .. } = &self.state;
-        let values = self.payloads()
+        let values = self
+            .payloads()
             .chain(previous)
             .chain(member.iter().flat_map(|member| &member.input))
             .chain(finished.iter().map(|finished| &finished.result));
@@ -286,7 +287,8 @@ impl Envelope {
 
     /// Tells this job's `once` steps from those of another job that was given its id.
     pub fn step_owner(&self) -> String {
-        let by_content = || super::derived_id(&[&self.job, identity(&self.payload)])[..16].to_owned();
+        let by_content =
+            || super::derived_id(&[&self.job, identity(&self.payload)])[..16].to_owned();
         self.state.steps_of.clone().unwrap_or_else(by_content)
     }
 

@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::app::Project;
-use crate::config::{Config, DLQ, FIFO_DLQ, Location, Piece, Reference, Root, Source, Transport, mailbox};
+use crate::config::{
+    Config, DLQ, FIFO_DLQ, Location, Piece, Reference, Root, Source, Transport, mailbox,
+};
 use crate::limits::MIB;
 use crate::limits::{OVERHEAD_MEMORY, OVERHEAD_TIME};
 use crate::sandbox::Architecture;
@@ -69,12 +71,22 @@ pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<
 }
 
 /// The bucket and the prefix that `keys` lead to, or `None` if it needs nothing of the function's role.
-fn prefix(Project { config, source, .. }: &Project, keys: &[&str], location: &Location) -> Result<Option<(String, String)>> {
+fn prefix(
+    Project { config, source, .. }: &Project,
+    keys: &[&str],
+    location: &Location,
+) -> Result<Option<(String, String)>> {
     let refusal = |why: &str| source.error(&[keys, &["url"]].concat(), why);
     let root = Location::at(&location.url).root(&config.folder);
-    match root.map_err(|why| refusal(&format!("Terraform needs this for the function's role, and {why}")))? {
-        Root::Folder(_) => Err(refusal("Lambda has no folder that lasts; use an s3:// address").into()),
-        Root::Bucket { bucket, prefix } => Ok(location.uses_aws_credentials().then_some((bucket, prefix))),
+    match root.map_err(|why| {
+        refusal(&format!("Terraform needs this for the function's role, and {why}"))
+    })? {
+        Root::Folder(_) => {
+            Err(refusal("Lambda has no folder that lasts; use an s3:// address").into())
+        }
+        Root::Bucket { bucket, prefix } => {
+            Ok(location.uses_aws_credentials().then_some((bucket, prefix)))
+        }
     }
 }
 
@@ -83,7 +95,9 @@ fn files(project: &Project) -> Result<Vec<Value>> {
     for (name, location) in project.config.granted_files() {
         if let Some((bucket, prefix)) = prefix(project, &["files", name], location)? {
             let read_only = location.read_only;
-            files.push(json!({ "name": name, "bucket": bucket, "prefix": prefix, "read_only": read_only }));
+            files.push(
+                json!({ "name": name, "bucket": bucket, "prefix": prefix, "read_only": read_only }),
+            );
         }
     }
     Ok(files)
@@ -92,7 +106,10 @@ fn files(project: &Project) -> Result<Vec<Value>> {
 fn payloads(project: &Project) -> Result<Value> {
     let Some(location) = &project.config.payloads else { return Ok("module".into()) };
     let own = prefix(project, &["payloads"], location)?;
-    Ok(own.map_or("elsewhere".into(), |(bucket, prefix)| json!({ "bucket": bucket, "prefix": prefix })))
+    Ok(own.map_or(
+        "elsewhere".into(),
+        |(bucket, prefix)| json!({ "bucket": bucket, "prefix": prefix }),
+    ))
 }
 
 fn ses_sender(Project { config, source, .. }: &Project) -> Result<Option<String>> {

@@ -120,7 +120,9 @@ pub async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::List => list(cx, &admin).await,
         Command::Show { name, watch } => show(cx, &admin, &name, watch).await,
         Command::Results { name, tests, state, out, format } => {
-            let as_json = cx.json || format.map_or(is_named_json(out.as_deref())?, |format| format == ExportFormat::Jsonl);
+            let as_json = cx.json
+                || format
+                    .map_or(is_named_json(out.as_deref())?, |format| format == ExportFormat::Jsonl);
             admin.batch(&name).await?;
             let mut output = Output::new(out.as_deref())?;
             if out.is_some() && !as_json {

@@ -29,18 +29,23 @@ pub(super) struct Output {
 impl Context {
     /// The bucket and the key. A `[files]` table that covers the address gives its server and keys.
     async fn object<'a>(&self, address: &'a str) -> Result<(Arc<dyn Blobs>, Key<'a>)> {
-        let (bucket, key) = address["s3://".len()..]
-            .split_once('/')
-            .ok_or_else(|| usage(format!("{address} names no object; write it like s3://bucket/orders.csv")))?;
+        let (bucket, key) = address["s3://".len()..].split_once('/').ok_or_else(|| {
+            usage(format!("{address} names no object; write it like s3://bucket/orders.csv"))
+        })?;
         let project = self.project(Secrets::Optional).await?;
         let config = &project.config;
         let covers = |location: &&Location| {
             let root = Location::at(&location.url).root(&config.folder);
-            root.is_ok_and(|root| matches!(root, Root::Bucket { .. }) && address.starts_with(&root.to_string()))
+            root.is_ok_and(|root| {
+                matches!(root, Root::Bucket { .. }) && address.starts_with(&root.to_string())
+            })
         };
         let settings = config.files.values().find(covers).cloned().unwrap_or_default();
         let location = Location { url: format!("s3://{bucket}"), ..settings };
-        Ok((blobs::open(config, &location, &project.aws).map_err(usage)?, Key::new(key).map_err(usage)?))
+        Ok((
+            blobs::open(config, &location, &project.aws).map_err(usage)?,
+            Key::new(key).map_err(usage)?,
+        ))
     }
 
     /// An object is downloaded first, since a file is read once to check it and once to send it.
@@ -48,7 +53,8 @@ impl Context {
         let Some(address) = as_address(path) else { return Input::open(path, dialect) };
         let (blobs, key) = self.object(address).await?;
         let download = async {
-            let mut reader = blobs.open(key, Span::default()).await?.context("there is no such object")?;
+            let mut reader =
+                blobs.open(key, Span::default()).await?.context("there is no such object")?;
             let mut file = tempfile::tempfile()?;
             while let Some(piece) = reader.pieces.try_next().await? {
                 file.write_all(&piece)?;
@@ -65,9 +71,9 @@ impl Output {
         let mut upload = None;
         let writer: Box<dyn Write + Send> = match path.map(|path| (path, as_address(path))) {
             None => Box::new(std::io::stdout()),
-            Some((path, None)) => {
-                Box::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?)
-            }
+            Some((path, None)) => Box::new(
+                File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
+            ),
             Some((_, Some(address))) => {
                 let file = tempfile::tempfile()?;
                 upload = Some((address.to_owned(), file.try_clone()?));
@@ -89,7 +95,9 @@ impl Output {
 pub(super) fn is_named_json(path: Option<&Path>) -> Result<bool> {
     let ending = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
     match ending.to_str() {
-        Some("xlsx" | "xls" | "ods") => Err(usage("the export is CSV, which any spreadsheet opens; name it .csv")),
+        Some("xlsx" | "xls" | "ods") => {
+            Err(usage("the export is CSV, which any spreadsheet opens; name it .csv"))
+        }
         ending => Ok(matches!(ending, Some("jsonl" | "ndjson" | "json"))),
     }
 }

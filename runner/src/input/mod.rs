@@ -66,7 +66,8 @@ impl Input {
         let mut sample = Vec::new();
         decoded(&file, dialect.encoding).take(SAMPLE).read_to_end(&mut sample)?;
 
-        let extension = Path::new(&name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension =
+            Path::new(&name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let format = detect(&name, &extension, &sample, dialect.format)?;
         if let Some(flag) = dialect.misplaced_flag(format) {
             bail!("{flag} means nothing in the format of {name}; leave it out");

@@ -30,13 +30,19 @@ impl<'a> Place<'a> {
         storage: &Storage,
         contacts: &Contacts,
     ) -> Result<Self, Fault> {
-        let location = config.files.get(name).filter(|_| job.files.iter().any(|granted| granted == name));
+        let location =
+            config.files.get(name).filter(|_| job.files.iter().any(|granted| granted == name));
         let Some(location) = location else {
             let name = limits::shorten(name, limits::NAME);
-            return Err(job.denied(&format!("the files {name:?} are not granted"), &format!("files = [{name:?}]")));
+            return Err(job.denied(
+                &format!("the files {name:?} are not granted"),
+                &format!("files = [{name:?}]"),
+            ));
         };
         if wanted == Use::Write && location.read_only {
-            let message = format!("the files {name:?} may only be read; to allow it, remove `read_only` under [files.{name}]");
+            let message = format!(
+                "the files {name:?} may only be read; to allow it, remove `read_only` under [files.{name}]"
+            );
             return Err(Fault::new(Kind::Denied, message));
         }
         let blobs = storage.files[name].clone().map_err(|error| Fault::new(Kind::Error, error))?;
@@ -48,16 +54,25 @@ impl<'a> Place<'a> {
     }
 
     /// Makes a call that nobody else can notice, and tells the breaker how it went.
-    pub async fn call<T>(&self, key: &str, call: impl Future<Output = blobs::Result<T>>) -> Result<T, Fault> {
+    pub async fn call<T>(
+        &self,
+        key: &str,
+        call: impl Future<Output = blobs::Result<T>>,
+    ) -> Result<T, Fault> {
         let dependency = JobType::files_dependency(self.name);
         self.contacts.start(&dependency);
         let answer = call.await;
-        self.contacts.end(&dependency, answer.as_ref().err().map(|error| outage::of_files(error.cause)));
+        self.contacts
+            .end(&dependency, answer.as_ref().err().map(|error| outage::of_files(error.cause)));
         answer.map_err(|error| self.fault(key, &error))
     }
 
     /// For a call that may succeed without asking the server, which then says nothing of its health.
-    pub async fn prepare<T>(&self, key: &str, call: impl Future<Output = blobs::Result<T>>) -> Result<T, Fault> {
+    pub async fn prepare<T>(
+        &self,
+        key: &str,
+        call: impl Future<Output = blobs::Result<T>>,
+    ) -> Result<T, Fault> {
         match call.await {
             Ok(answer) => Ok(answer),
             failed => self.call(key, async { failed }).await,
@@ -71,7 +86,11 @@ impl<'a> Place<'a> {
     }
 
     /// Makes a call that lets a file appear or go.
-    pub async fn change(&self, key: &str, call: impl Future<Output = blobs::Result<()>>) -> Result<(), Fault> {
+    pub async fn change(
+        &self,
+        key: &str,
+        call: impl Future<Output = blobs::Result<()>>,
+    ) -> Result<(), Fault> {
         self.contacts.effects().start_call();
         let answer = self.call(key, call).await;
         // To write or to delete one key again does no harm, so only a success counts.

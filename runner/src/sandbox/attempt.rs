@@ -238,7 +238,9 @@ fn read_outcome(returned: bindings::Outcome) -> Outcome {
         (Fault::new(kind.unwrap_or(usual), details.message), details.after_ms.map(wait))
     };
     match returned {
-        bindings::Outcome::Ok(result) => read_result(&result).map_or_else(Outcome::Permanent, Outcome::Ok),
+        bindings::Outcome::Ok(result) => {
+            read_result(&result).map_or_else(Outcome::Permanent, Outcome::Ok)
+        }
         bindings::Outcome::Retry(text) => {
             let (error, after) = details(text, Kind::Error);
             Outcome::Retry { error, after }
@@ -251,14 +253,17 @@ fn read_outcome(returned: bindings::Outcome) -> Outcome {
 fn read_result(text: &str) -> Result<job::Json, Fault> {
     if text.len() > limits::PAYLOAD {
         let (size, limit) = (text.len(), limits::bytes(limits::PAYLOAD));
-        let message = format!("the result is {size} bytes, and the limit is {limit}; write it to a file");
+        let message =
+            format!("the result is {size} bytes, and the limit is {limit}; write it to a file");
         return Err(Fault::new(Kind::ResultSize, message));
     }
     match job::parse_json(text) {
         Ok(result) if job::poses_as_blob(&result) => {
             Err(Fault::new(Kind::Permanent, "a result may not start with the field $jobwick:blob"))
         }
-        parsed => parsed.map_err(|error| Fault::new(Kind::Permanent, format!("the result is not JSON: {error}"))),
+        parsed => parsed.map_err(|error| {
+            Fault::new(Kind::Permanent, format!("the result is not JSON: {error}"))
+        }),
     }
 }
 

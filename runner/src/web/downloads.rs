@@ -40,7 +40,8 @@ async fn download(
     link.check(&signature, &secret, engine.now()).map_err(|why| (StatusCode::FORBIDDEN, why))?;
 
     let blobs = setup.storage.files[&name].as_ref().map_err(unavailable)?;
-    let Reader { length, pieces } = blobs.open(key, Span::default()).await.map_err(unavailable)?.ok_or(NOT_FOUND)?;
+    let Reader { length, pieces } =
+        blobs.open(key, Span::default()).await.map_err(unavailable)?.ok_or(NOT_FOUND)?;
     let file_name = key.as_str().rsplit('/').next().unwrap_or_default();
     let file_name = utf8_percent_encode(file_name, NON_ALPHANUMERIC);
     // A job has written it, so it must never run as a page of this site.

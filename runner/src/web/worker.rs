@@ -85,7 +85,8 @@ async fn enqueue(
     let Query(Options { delay, at, expire, unique, group }) =
         options.map_err(|error| Error::Invalid(error.body_text()))?;
     let body = body.map_err(|error| {
-        let why = format!("the payload must be UTF-8, and at most {}", limits::bytes(limits::PAYLOAD));
+        let why =
+            format!("the payload must be UTF-8, and at most {}", limits::bytes(limits::PAYLOAD));
         if error.status() == StatusCode::PAYLOAD_TOO_LARGE {
             Error::TooLarge(why)
         } else {

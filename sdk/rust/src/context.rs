@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use crate::error::millis;
 pub use crate::host::job::Level;
 use crate::{
-    Amount, Batch, Cache, Call, Error, Event, Mail, NewBatch, NewJob, host, http::Http, payload,
-    sql::Database,
+    Amount, Batch, Cache, Call, Error, Event, Mail, NewBatch, NewJob, files::Files, host,
+    http::Http, payload, sql::Database,
 };
 
 /// A handler's first argument.
@@ -139,6 +139,11 @@ impl Context {
     /// A database in the job type's `sql` grant.
     pub fn sql(&self, database: &str) -> Database {
         Database::named(database)
+    }
+
+    /// A folder or a bucket in the job type's `files` grant.
+    pub fn files(&self, name: &str) -> Files {
+        Files::named(name)
     }
 
     /// A new mail. The job type needs `mail = true`.

@@ -129,6 +129,13 @@ impl From<Error> for anyhow::Error {
     }
 }
 
+/// For `Read` and `Write`. It keeps its outcome on the way back.
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(anyhow::Error::from(error))
+    }
+}
+
 /// An [`Error`]'s outcome, as the innermost cause of an `anyhow::Error`. `Error` cannot be a
 /// standard error itself, since every standard error converts into it.
 #[derive(Debug)]

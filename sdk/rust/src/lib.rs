@@ -47,6 +47,7 @@ mod enqueue;
 mod error;
 #[doc(hidden)]
 pub mod export;
+pub mod files;
 pub mod http;
 mod logs;
 mod mail;

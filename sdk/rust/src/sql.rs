@@ -27,6 +27,8 @@
 //! }
 //! ```
 
+use std::marker::PhantomData;
+
 use serde::de::value::SeqDeserializer;
 use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
 use serde::{Deserialize, Serialize};
@@ -93,11 +95,19 @@ impl Database {
         parameters: impl Serialize,
     ) -> Result<Vec<T>, Error> {
         let Answer { columns, rows, .. } = self.run(statement, parameters)?;
-        let read = |row: &String| {
-            let row = Row { columns: &columns, cells: serde_json::from_str(row)? };
-            serde_path_to_error::deserialize(row).map_err(|error| payload::bad("row", error))
-        };
-        rows.iter().map(read).collect()
+        rows.iter().map(|row| read_row(&columns, row)).collect()
+    }
+
+    /// The rows one by one, in constant memory however many there are. Other statements may run
+    /// meanwhile, and the runner then keeps the rest of the rows in a temporary file.
+    pub fn stream<T: DeserializeOwned>(
+        &self,
+        statement: &str,
+        parameters: impl Serialize,
+    ) -> Result<Rows<T>, Error> {
+        let id = host::sql::open(&self.name, statement, &payload::write(&parameters)?)
+            .map_err(Error::from_host)?;
+        Ok(Rows { id: Some(id), columns: Vec::new(), page: Default::default(), row: PhantomData })
     }
 
     /// The first row, if there is one.
@@ -137,6 +147,49 @@ impl Database {
             Ok(_) => self.run("COMMIT", ()).and(result),
             Err(error) => self.run("ROLLBACK", ()).map_err(|_| error.clone()).and(Err(error)),
         }
+    }
+}
+
+fn read_row<T: DeserializeOwned>(columns: &[String], row: &str) -> Result<T, Error> {
+    let row = Row { columns, cells: serde_json::from_str(row)? };
+    serde_path_to_error::deserialize(row).map_err(|error| payload::bad("row", error))
+}
+
+/// The rows of [`Database::stream`]. To drop it gives up the rest.
+pub struct Rows<T> {
+    /// `None` once the host has closed the stream.
+    id: Option<u32>,
+    columns: Vec<String>,
+    page: std::vec::IntoIter<String>,
+    row: PhantomData<T>,
+}
+
+impl<T: DeserializeOwned> Rows<T> {
+    fn next_row(&mut self) -> Result<Option<T>, Error> {
+        if self.page.len() == 0
+            && let Some(id) = self.id.take()
+            && let Some(page) = host::sql::fetch(id).map_err(Error::from_host)?
+        {
+            self.id = Some(id);
+            let Answer { columns, rows, .. } = serde_json::from_str(&page)?;
+            self.columns = columns;
+            self.page = rows.into_iter();
+        }
+        self.page.next().map(|row| read_row(&self.columns, &row)).transpose()
+    }
+}
+
+impl<T: DeserializeOwned> Iterator for Rows<T> {
+    type Item = Result<T, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_row().transpose()
+    }
+}
+
+impl<T> Drop for Rows<T> {
+    fn drop(&mut self) {
+        self.id.into_iter().for_each(host::sql::close);
     }
 }
 

@@ -116,6 +116,11 @@ impl Universe {
         self.state.lock().ledger.settings.last().unwrap().1.clone()
     }
 
+    fn setup(&self, link: &Arc<Link>) -> Setup {
+        let storage = Arc::default();
+        Setup { config: self.config(), sandbox: link.clone(), channels: link.clone(), storage }
+    }
+
     /// The processes reload one after another.
     pub async fn change_settings(&self, mixed: Settings, within: Duration) {
         *self.config.lock() = cast::config(&self.flows, &mixed).into();
@@ -125,11 +130,7 @@ impl Universe {
         for (link, engine) in &processes {
             tokio::time::sleep(within / processes.len() as u32).await;
             if let Some((link, engine)) = link.upgrade().zip(engine.upgrade()) {
-                engine.reload(Setup {
-                    config: self.config(),
-                    sandbox: link.clone(),
-                    channels: link,
-                });
+                engine.reload(self.setup(&link));
             }
         }
     }
@@ -167,7 +168,7 @@ impl Universe {
             dead: false.into(),
             died: Notify::new(),
         });
-        let setup = Setup { config: self.config(), sandbox: link.clone(), channels: link.clone() };
+        let setup = self.setup(&link);
         let engine = Engine::new(setup, link.clone(), link.clone(), link.clone());
         self.processes.lock().push((Arc::downgrade(&link), Arc::downgrade(&engine)));
         (link, engine)

@@ -147,10 +147,13 @@ impl Examination {
         let granted: BTreeMap<String, String> =
             granted.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let jobs = || config.jobs.values().filter(|job| job.queue == queue);
-        let files = config.files.iter().filter(|(name, _)| jobs().any(|job| job.files.contains(name)));
+        let files =
+            config.files.iter().filter(|(name, _)| jobs().any(|job| job.files.contains(name)));
         let wanted = files.map(|(_, location)| location).chain(&config.payloads);
         for location in wanted.filter(|location| location.uses_aws_credentials()) {
-            let Ok(root) = location.root(&config.folder).map(|root| root.to_string()) else { continue };
+            let Ok(root) = location.root(&config.folder).map(|root| root.to_string()) else {
+                continue;
+            };
             let covers = |(prefix, access): (&String, &String)| {
                 root.starts_with(prefix) && (location.read_only || access == "write")
             };

@@ -21,7 +21,10 @@ use crate::time::{MINUTE, SECOND};
 pub(super) enum Name {
     Given(String),
     /// That of the module's bucket for this deployment. It follows from who owns the queues.
-    OfModule { deployment: String, queues: Box<Sqs> },
+    OfModule {
+        deployment: String,
+        queues: Box<Sqs>,
+    },
 }
 
 pub(super) struct Connection {
@@ -85,7 +88,9 @@ impl Connection {
         let at = |endpoint: Option<&String>| match endpoint {
             Some(endpoint) => builder.clone().with_endpoint(endpoint.trim()).build(),
             // AWS's certificate does not cover a bucket with a dot in its name.
-            None => builder.clone().with_virtual_hosted_style_request(!bucket.contains('.')).build(),
+            None => {
+                builder.clone().with_virtual_hosted_style_request(!bucket.contains('.')).build()
+            }
         };
         let public = at(location.public_url.as_ref().or(endpoint.as_ref()))?;
         Ok(Self { store: at(endpoint.as_ref())?, public, bucket, http })
@@ -131,7 +136,8 @@ impl CredentialProvider for Credentials {
             return Ok(credential.clone());
         }
         let found = self.source.provide_credentials().await.map_err(|_| {
-            let source = "found no AWS credentials; set them, or give `access_key` and `secret_key`";
+            let source =
+                "found no AWS credentials; set them, or give `access_key` and `secret_key`";
             object_store::Error::Unauthenticated { path: String::new(), source: source.into() }
         })?;
         let credential = Arc::new(AwsCredential {

@@ -30,7 +30,8 @@ pub(super) fn of_answer(status: StatusCode, body: &str) -> Error {
 }
 
 pub(super) fn of_connection(error: &(dyn std::error::Error + 'static)) -> Error {
-    let is_short = causes(error).filter_map(|cause| cause.downcast_ref()).any(crate::resources::is_shortage);
+    let is_short =
+        causes(error).filter_map(|cause| cause.downcast_ref()).any(crate::resources::is_shortage);
     let cause = match () {
         () if is_short => Cause::Local,
         () if is_bad_certificate(error) => Cause::Refused,
@@ -47,11 +48,14 @@ pub(super) fn answer(error: &object_store::Error) -> Option<(StatusCode, &str)> 
 
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
-        let is_of_connection = causes(&error).any(|cause| cause.is::<object_store::client::HttpError>());
+        let is_of_connection =
+            causes(&error).any(|cause| cause.is::<object_store::client::HttpError>());
         match (answer(&error), &error) {
             (Some((status, body)), _) => of_answer(status, body),
             _ if is_of_connection => of_connection(&error),
-            (_, object_store::Error::Unauthenticated { source, .. }) => Self::new(Cause::Local, source),
+            (_, object_store::Error::Unauthenticated { source, .. }) => {
+                Self::new(Cause::Local, source)
+            }
             _ => Self::new(Cause::Refused, root_cause(&error)),
         }
     }

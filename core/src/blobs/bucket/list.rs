@@ -65,7 +65,8 @@ impl Connection {
 
     async fn ask<T: DeserializeOwned>(&self, query: Vec<(&str, &str)>) -> Result<T> {
         let options = SignedUrlOptions::new().with_query(query);
-        let url = self.store.signed_url_opts(Method::GET, &Path::ROOT, 15 * MINUTE, &options).await?;
+        let url =
+            self.store.signed_url_opts(Method::GET, &Path::ROOT, 15 * MINUTE, &options).await?;
         let lost = |error: reqwest::Error| error::of_connection(&error.without_url());
         let response = self.http.get(url).send().await.map_err(lost)?;
         let status = response.status();

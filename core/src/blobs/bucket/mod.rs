@@ -102,7 +102,11 @@ fn pieces(
     chunks: BoxStream<'static, object_store::Result<Bytes>>,
     length: u64,
 ) -> BoxStream<'static, Result<Vec<u8>>> {
-    let next = async |(mut chunks, mut chunk, left): (BoxStream<'static, object_store::Result<Bytes>>, Bytes, u64)| {
+    let next = async |(mut chunks, mut chunk, left): (
+        BoxStream<'static, object_store::Result<Bytes>>,
+        Bytes,
+        u64,
+    )| {
         let wanted = left.min(limits::FILE_PIECE as u64) as usize;
         let mut piece = Vec::with_capacity(wanted);
         while piece.len() < wanted {

@@ -50,9 +50,11 @@ impl Upload {
 
     /// It is noted before it exists, so that no crash leaves an upload that nobody knows of.
     pub async fn begin(&mut self) -> Result<String> {
-        let mut open = OpenUpload { path: self.path.to_string(), id: None, began: SystemClock.now() };
+        let mut open =
+            OpenUpload { path: self.path.to_string(), id: None, began: SystemClock.now() };
         self.note(&open).await?;
-        let id = self.store.create_multipart_opts(&self.path, self.attributes.clone().into()).await?;
+        let id =
+            self.store.create_multipart_opts(&self.path, self.attributes.clone().into()).await?;
         self.id = Some(id.clone());
         open.id = Some(id.clone());
         self.note(&open).await.map(|()| id)
@@ -60,7 +62,8 @@ impl Upload {
 
     async fn note(&mut self, open: &OpenUpload) -> Result<()> {
         let Some(notes) = &self.notes else { return Ok(()) };
-        let store_down = |error| Error::new(Cause::Local, format!("the store is unavailable: {error:#}"));
+        let store_down =
+            |error| Error::new(Cause::Local, format!("the store is unavailable: {error:#}"));
         notes.note(open).await.map_err(store_down)
     }
 
@@ -84,7 +87,8 @@ impl Upload {
         self.wait_for_parts(self.at_once - 1).await?;
         let number = self.sent.len() + self.sending.len();
         let (store, path, part) = (self.store.clone(), self.path.clone(), self.take_gathered());
-        self.sending.spawn(async move { Ok((number, store.put_part(&path, &id, number, part).await?)) });
+        self.sending
+            .spawn(async move { Ok((number, store.put_part(&path, &id, number, part).await?)) });
         Ok(())
     }
 

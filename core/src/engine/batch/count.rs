@@ -11,8 +11,8 @@ use super::Batches;
 use super::results::{MemberResult, result_key};
 use crate::backend::{COMMIT_WRITES, Commit, Condition, Counts, Key, Range, Write};
 use crate::batcher::{Batcher, Shape};
-use crate::engine::records::{Contention, Records, keys, pack, put, unchanged};
 use crate::engine::payloads::Holder;
+use crate::engine::records::{Contention, Records, keys, pack, put, unchanged};
 use crate::job::{BlobRef, Envelope, Json};
 use crate::limits::MIB;
 
@@ -186,7 +186,8 @@ impl Batches {
         let Some(membership) = &job.state.member else { return Ok(()) };
         let member = MemberResult::new(job, membership, ending, result);
         if member.values().any(|value| BlobRef::of(value).is_some()) {
-            let (holder, values) = (Holder::Batch(membership.batch.clone()), Vec::from_iter(member.values()));
+            let (holder, values) =
+                (Holder::Batch(membership.batch.clone()), Vec::from_iter(member.values()));
             Box::pin(self.outbox.payloads.hold_values(holder, &values)).await?;
         }
         let entry = Entry {

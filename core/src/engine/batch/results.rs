@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::count::Ending;
 use super::{Batches, member_key, member_partitions};
 use crate::backend::{Key, Range};
+use crate::engine::payloads::Payloads;
 use crate::engine::records::{Kept, Pager, Records};
 use crate::job::{Envelope, Fault, Json, Membership, json, whole_size};
-use crate::engine::payloads::Payloads;
 
 const PREFIX: &str = "result ";
 const MOST_BYTES: usize = 32 * crate::limits::MIB;
@@ -152,7 +152,8 @@ impl Results {
             None => self.pager.next().await?,
         };
         let Some(first) = first else { return Ok(Vec::new()) };
-        let (of, mut bytes, mut siblings) = (parent(&first), first.stored_size(), vec![first.value]);
+        let (of, mut bytes, mut siblings) =
+            (parent(&first), first.stored_size(), vec![first.value]);
         while let Some(next) = self.pager.next().await? {
             bytes += next.stored_size();
             if parent(&next) != of || bytes > MOST_BYTES {
@@ -169,7 +170,12 @@ impl Results {
 impl Batches {
     /// The members that have ended.
     pub fn results(&self, name: &str) -> Results {
-        Results { pager: Merged::new(&self.records, name, None, 500), ahead: None, payloads: self.outbox.payloads.clone(), sorted: VecDeque::new() }
+        Results {
+            pager: Merged::new(&self.records, name, None, 500),
+            ahead: None,
+            payloads: self.outbox.payloads.clone(),
+            sorted: VecDeque::new(),
+        }
     }
 
     /// Up to `most` of them, from after the sort key `after`. Empty only at the end.

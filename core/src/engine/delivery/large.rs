@@ -40,7 +40,8 @@ impl Processor {
     /// An attempt whose values cannot be stored has failed.
     pub(super) async fn store_large(&self, active: &mut ActiveJob<'_>, report: &mut Report) {
         let Err(error) = self.try_store_large(active, report).await else { return };
-        let message = active.setup.config.secrets.shorten(&format!("{error:#}"), limits::ERROR_MESSAGE);
+        let message =
+            active.setup.config.secrets.shorten(&format!("{error:#}"), limits::ERROR_MESSAGE);
         report.outcome = match error.is::<NowhereToStore>() {
             true => Outcome::Permanent(Fault::new(Kind::ResultSize, message)),
             false => Outcome::retry(Fault::new(Kind::Error, message)),
@@ -70,7 +71,8 @@ impl Processor {
         let (job, config) = (&active.envelope, &active.setup.config);
         let is_passed_on =
             !job.chain.is_empty() || job.state.member.is_some() || job.state.caller.is_some();
-        let shown = config.history_of(&job.job).map(|_| kept_json(result, usize::MAX, &config.secrets).0);
+        let shown =
+            config.history_of(&job.job).map(|_| kept_json(result, usize::MAX, &config.secrets).0);
         let shown = shown.filter(|shown| !is_passed_on || shown.get() != result.get());
         if let Some(shown) = shown {
             active.shown_result = Some(match self.payloads.store(&shown).await {
@@ -78,7 +80,11 @@ impl Processor {
                 Err(error) if error.is::<NowhereToStore>() => return Err(error),
                 // No job's progress depends on its history.
                 Err(error) => {
-                    tracing::warn!(job = job.job, id = job.id, "history keeps only the result's start: {error:#}");
+                    tracing::warn!(
+                        job = job.job,
+                        id = job.id,
+                        "history keeps only the result's start: {error:#}"
+                    );
                     kept_json(&shown, limits::HISTORY_PAYLOAD, &config.secrets).0
                 }
             });

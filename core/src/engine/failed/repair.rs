@@ -76,8 +76,15 @@ impl FailedJobs {
             ));
         }
         // A form shows a large payload as what stands for it, and gives that back.
-        if poses_as_blob(&job.payload) && pretty(job.payload.get()) == pretty(failed.job.payload.get()) {
-            job.payload = self.whole(failed).await.map_err(|error| invalid(format_args!("{error:#}")))?.job.payload;
+        if poses_as_blob(&job.payload)
+            && pretty(job.payload.get()) == pretty(failed.job.payload.get())
+        {
+            job.payload = self
+                .whole(failed)
+                .await
+                .map_err(|error| invalid(format_args!("{error:#}")))?
+                .job
+                .payload;
         }
         // An edit cannot change the group or the chain, so they are no reason to refuse one.
         let mut as_sent = Envelope { group: None, chain: Vec::new(), ..job.clone() };

@@ -60,7 +60,10 @@ impl Holder {
 pub enum Sweep {
     Blob(String),
     /// An upload to `[files.NAME]`, whose attempt is over by then.
-    Upload { files: String, upload: OpenUpload },
+    Upload {
+        files: String,
+        upload: OpenUpload,
+    },
 }
 
 impl Sweep {
@@ -96,7 +99,8 @@ impl Payloads {
     }
 
     async fn hold(&self, holder: Holder, ids: BTreeSet<&str>) -> Result<()> {
-        let writes: Vec<_> = ids.into_iter().map(|id| holder.write(id, self.records.now())).collect();
+        let writes: Vec<_> =
+            ids.into_iter().map(|id| holder.write(id, self.records.now())).collect();
         self.records.write(writes).await
     }
 

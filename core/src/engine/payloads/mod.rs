@@ -44,7 +44,9 @@ impl NowhereToStore {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the blob {0} is not where [payloads] says; if that has changed, copy the blobs there and retry the job")]
+#[error(
+    "the blob {0} is not where [payloads] says; if that has changed, copy the blobs there and retry the job"
+)]
 pub struct BlobGone(pub String);
 
 /// The size of a new job's message, if its large payloads are stored. `None` if it fits as it is.
@@ -54,7 +56,8 @@ pub fn size_once_stored(job: &Envelope) -> Option<usize> {
         return None;
     }
     let size = job.encode().len();
-    let large = job.payloads().map(|payload| payload.get().len()).filter(|size| *size > WORTH_STORING);
+    let large =
+        job.payloads().map(|payload| payload.get().len()).filter(|size| *size > WORTH_STORING);
     let spared: usize = large.map(|size| size - BlobRef::LARGEST).sum();
     (size > limits::JOB).then_some(size - spared)
 }
@@ -111,7 +114,9 @@ impl Payloads {
     /// Puts the value itself in the place of what stands for it.
     pub async fn load(&self, value: &mut Json) -> Result<()> {
         let Some(BlobRef { id, .. }) = BlobRef::of(value) else { return Ok(()) };
-        let blobs = self.blobs()?.ok_or_else(|| anyhow!("a large payload needs [payloads] in the config"))?;
+        let blobs = self
+            .blobs()?
+            .ok_or_else(|| anyhow!("a large payload needs [payloads] in the config"))?;
         let get = timeout(TRANSFER, blobs.get(Key::new(id)?)).await;
         let content = get.context("the download of a large payload took too long")?;
         let content = content.context("cannot read from [payloads]")?;
@@ -135,7 +140,9 @@ impl Payloads {
         let mut whole = job.clone();
         self.load(&mut whole.payload).await?;
         match &mut whole.state.previous {
-            Some(previous) if previous.get() == job.payload.get() => previous.clone_from(&whole.payload),
+            Some(previous) if previous.get() == job.payload.get() => {
+                previous.clone_from(&whole.payload)
+            }
             Some(previous) => self.load(previous).await?,
             None => {}
         }

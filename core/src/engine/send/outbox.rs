@@ -29,7 +29,12 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(setup: LiveSetup, records: Records, queue: Arc<dyn Queue>, payloads: Payloads) -> Self {
+    pub fn new(
+        setup: LiveSetup,
+        records: Records,
+        queue: Arc<dyn Queue>,
+        payloads: Payloads,
+    ) -> Self {
         Self { setup, records, queues: Arc::new(Queues::new(queue)), payloads }
     }
 

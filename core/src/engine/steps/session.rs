@@ -125,7 +125,13 @@ impl Open {
 }
 
 impl Session {
-    pub fn new(records: Records, payloads: Payloads, job: Arc<Envelope>, timeout: Duration, is_alone: bool) -> Self {
+    pub fn new(
+        records: Records,
+        payloads: Payloads,
+        job: Arc<Envelope>,
+        timeout: Duration,
+        is_alone: bool,
+    ) -> Self {
         Self { records, payloads, job, timeout, is_alone, inner: Mutex::default() }
     }
 
@@ -237,7 +243,9 @@ impl Session {
         match Box::pin(open.journal.outcomes.load(call, &self.payloads)).await {
             Ok(()) => Ok(open.answer(wait, end)),
             Err(error) if !error.is::<BlobGone>() => Err(error.into()),
-            Err(_) if open.journal.state.ended.is_some() => Err(inner.displace(Displacement::Stale)),
+            Err(_) if open.journal.state.ended.is_some() => {
+                Err(inner.displace(Displacement::Stale))
+            }
             Err(gone) => Err(refused(gone.to_string())),
         }
     }
@@ -247,7 +255,9 @@ impl Session {
         let mut effects = effects.clone();
         for job in effects.follow_ups.iter_mut().map(|next| &mut next.envelope) {
             match self.payloads.shrink(job).await {
-                Err(error) if error.is::<NowhereToStore>() => return Err(refused(error.to_string())),
+                Err(error) if error.is::<NowhereToStore>() => {
+                    return Err(refused(error.to_string()));
+                }
                 shrunk => shrunk?,
             }
             let payloads: Vec<_> = job.payloads().collect();

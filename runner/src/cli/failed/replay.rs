@@ -138,12 +138,10 @@ pub async fn run(cx: &Context, Args { plugin, from, choice }: Args) -> Result<()
         let mut chosen = choice.open(&admin).await?;
         while let Some(page) = chosen.page().await? {
             for failed in page {
-                let replayed =
-                    match admin.portable(&failed).await?
-                    {
-                        Ok(Portable { job, recording }) => player.replay(&job, &recording).await?,
-                        Err(error) => Replayed::diverged(format!("{error:#}")),
-                    };
+                let replayed = match admin.portable(&failed).await? {
+                    Ok(Portable { job, recording }) => player.replay(&job, &recording).await?,
+                    Err(error) => Replayed::diverged(format!("{error:#}")),
+                };
                 player.report(&failed.job, &replayed)?;
             }
         }

@@ -99,7 +99,8 @@ impl Sessions {
 
     /// A database on which a transaction is open.
     pub fn in_transaction(&self) -> Option<&String> {
-        let idle = self.idle.iter().map(|(name, session)| (name, session.writes.is_in_transaction()));
+        let idle =
+            self.idle.iter().map(|(name, session)| (name, session.writes.is_in_transaction()));
         let lent = self.lent.iter().map(|(name, lent)| (name, lent.is_in_transaction));
         idle.chain(lent).find(|(_, is_open)| *is_open).map(|(name, _)| name)
     }

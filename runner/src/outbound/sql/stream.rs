@@ -112,7 +112,8 @@ impl Sessions {
         });
         let task = AbortOnDropHandle::new(task);
         self.lent.insert(database.into(), Lent { stream: id, is_in_transaction, stop, task });
-        let stream = Stream { database: database.into(), live: Some(live), spool: None, failure: None };
+        let stream =
+            Stream { database: database.into(), live: Some(live), spool: None, failure: None };
         self.streams.insert(id, stream);
         Ok(())
     }
@@ -160,7 +161,8 @@ impl Sessions {
         }
         let ended = (&mut lent.task).await;
         self.lent.remove(database);
-        let (session, ended) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let (session, ended) =
+            ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         session.report(database, &ended, contacts);
         if let (Some(stream), Err(error)) = (stream, ended) {
             stream.failure.get_or_insert(error.fault);

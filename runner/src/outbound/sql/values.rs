@@ -32,7 +32,11 @@ impl Rows {
     }
 
     /// Passes the rows on once they fill a page.
-    pub(super) async fn send_if_full(&mut self, pages: &Pages, job: &JobType) -> Result<(), CallError> {
+    pub(super) async fn send_if_full(
+        &mut self,
+        pages: &Pages,
+        job: &JobType,
+    ) -> Result<(), CallError> {
         if self.bytes < limits::ROW_PAGE.min(job.max_response.0 / 4) {
             return Ok(());
         }

@@ -44,7 +44,12 @@ struct CreateOptions {
     content_type: Option<String>,
 }
 
-fn place<'a>(attempt: &mut Option<Live>, job: &JobType, name: &'a str, wanted: Use) -> Result<Place<'a>, Fault> {
+fn place<'a>(
+    attempt: &mut Option<Live>,
+    job: &JobType,
+    name: &'a str,
+    wanted: Use,
+) -> Result<Place<'a>, Fault> {
     let Live { outside, contacts, .. } = live(attempt);
     Place::granted(name, wanted, job, &outside.config, &outside.storage, contacts)
 }
@@ -73,13 +78,19 @@ impl Attempt {
                 return Err(misuse(format!("a file may have at most {limit}; split it")));
             }
             held.grow(piece.len())?;
-            place(&mut self.live, &self.job, name, Use::Write)?.prepare(key, writer.write(piece)).await?;
+            place(&mut self.live, &self.job, name, Use::Write)?
+                .prepare(key, writer.write(piece))
+                .await?;
             held.resize(writer.held())
         };
         let Err(fault) = write.await else { return Ok(Ok(())) };
         let request = request(name, key);
         wit::files::Host::close(self, handle).await?;
-        Ok(self.tape.call::<()>("files.write", request, async { Err(fault) }).await?.map_err(Into::into))
+        Ok(self
+            .tape
+            .call::<()>("files.write", request, async { Err(fault) })
+            .await?
+            .map_err(Into::into))
     }
 }
 
@@ -93,12 +104,20 @@ impl wit::files::Host for Attempt {
         Ok(self.tape.call("files.stat", request(&name, &key), stat).await?.map_err(Into::into))
     }
 
-    async fn page(&mut self, name: String, prefix: String, after: Option<String>) -> Answer<String> {
+    async fn page(
+        &mut self,
+        name: String,
+        prefix: String,
+        after: Option<String>,
+    ) -> Answer<String> {
         let request = Arc::new(json!({ "name": name, "prefix": prefix, "after": after }));
         let list = async {
             let place = place(&mut self.live, &self.job, &name, Use::Read)?;
             if prefix.len().max(after.as_ref().map_or(0, String::len)) > limits::FILE_KEY {
-                return Err(misuse(format!("a prefix may have at most {} bytes", limits::FILE_KEY)));
+                return Err(misuse(format!(
+                    "a prefix may have at most {} bytes",
+                    limits::FILE_KEY
+                )));
             }
             let page = place.call(&prefix, place.blobs.list(&prefix, after.as_deref())).await?;
             Ok(job::json(&page).to_string())
@@ -115,7 +134,8 @@ impl wit::files::Host for Attempt {
     }
 
     async fn link(&mut self, name: String, key: String, how: String) -> Answer<String> {
-        let lasts = or_answer!(options::<LinkOptions>(&how)).expires_ms.map_or(HOUR, Duration::from_millis);
+        let lasts =
+            or_answer!(options::<LinkOptions>(&how)).expires_ms.map_or(HOUR, Duration::from_millis);
         let now = self.tape.watch.peek();
         let sign = async {
             let place = place(&mut self.live, &self.job, &name, Use::Read)?;
@@ -137,14 +157,16 @@ impl wit::files::Host for Attempt {
     async fn open(&mut self, name: String, key: String, how: String) -> Answer<Option<(u32, u64)>> {
         let span: Span = or_answer!(options(&how));
         let handle = or_answer!(self.handles.for_file());
-        let request = json!({ "name": name, "key": key, "offset": span.offset, "length": span.length });
+        let request =
+            json!({ "name": name, "key": key, "offset": span.offset, "length": span.length });
         let mut reader = None;
         let open = async {
             let place = place(&mut self.live, &self.job, &name, Use::Read)?;
             reader = place.call(&key, place.blobs.open(place.key(&key)?, span)).await?;
             Ok(reader.as_ref().map(|reader| reader.length))
         };
-        let Some(length) = or_answer!(self.tape.call("files.open", Arc::new(request), open).await?) else {
+        let Some(length) = or_answer!(self.tape.call("files.open", Arc::new(request), open).await?)
+        else {
             return Ok(Ok(None));
         };
         self.handles.reading.insert(handle, Reading { name, key, position: 0, length, reader });
@@ -176,13 +198,16 @@ impl wit::files::Host for Attempt {
         let mut writer = None;
         let create = async {
             let place = place(&mut self.live, &self.job, &name, Use::Write)?;
-            let is_header = |text: &String| text.len() <= limits::KEY && text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+            let is_header = |text: &String| {
+                text.len() <= limits::KEY && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+            };
             if !content_type.iter().all(is_header) {
                 return Err(misuse("the content type must be like \"text/csv; charset=utf-8\""));
             }
             let notes = Some(live(&mut self.live).shared.upload_notes(&name, self.job.timeout.0));
             let options = WriteOptions { content_type, room: self.job.memory.0 / 4, notes };
-            writer = Some(place.prepare(&key, place.blobs.create(place.key(&key)?, options)).await?);
+            writer =
+                Some(place.prepare(&key, place.blobs.create(place.key(&key)?, options)).await?);
             Ok(())
         };
         or_answer!(self.tape.call("files.create", request(&name, &key), create).await?);
@@ -200,12 +225,14 @@ impl wit::files::Host for Attempt {
     }
 
     async fn write_latin1(&mut self, handle: u32, piece: String) -> Answer<()> {
-        self.write_piece(handle, encoding_rs::mem::encode_latin1_lossy(&piece).into_owned().into()).await
+        self.write_piece(handle, encoding_rs::mem::encode_latin1_lossy(&piece).into_owned().into())
+            .await
     }
 
     async fn finish(&mut self, handle: u32) -> Answer<()> {
         // It stays in the table meanwhile, to be aborted if the attempt's time runs out.
-        let Writing { name, key, writer, .. } = or_answer!(self.handles.writing.get_mut(&handle).ok_or_else(closed));
+        let Writing { name, key, writer, .. } =
+            or_answer!(self.handles.writing.get_mut(&handle).ok_or_else(closed));
         let request = request(name, key);
         let finish = async {
             let writer = writer.as_mut().expect("a live write has a writer");

@@ -65,7 +65,9 @@ impl Handles {
 
     fn next(&mut self, open: usize, most: usize, what: &str) -> Result<u32, Fault> {
         if open >= most {
-            return Err(misuse(format!("an attempt may have {most} {what} open; finish or close some first")));
+            return Err(misuse(format!(
+                "an attempt may have {most} {what} open; finish or close some first"
+            )));
         }
         self.last = self.last.wrapping_add(1);
         Ok(self.last)

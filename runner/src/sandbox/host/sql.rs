@@ -54,7 +54,8 @@ impl wit::sql::Host for Attempt {
             let live = live(&mut self.live);
             let statement = Statement { database: &database, sql: &sql, parameters: &parameters };
             let databases = &live.outside.databases;
-            Box::pin(live.sessions.open_stream(id, databases, &self.job, statement, &live.contacts)).await
+            Box::pin(live.sessions.open_stream(id, databases, &self.job, statement, &live.contacts))
+                .await
         };
         or_answer!(self.tape.call("sql.open", Arc::new(request), open).await?);
         self.handles.streaming.insert(id, Streaming { database, statement: sql, page: 0 });
@@ -70,7 +71,8 @@ impl wit::sql::Host for Attempt {
             let live = live(&mut self.live);
             Box::pin(live.sessions.fetch(id, &live.contacts)).await
         };
-        let Some(rows) = or_answer!(self.tape.call("sql.fetch", Arc::new(request), fetch).await?) else {
+        let Some(rows) = or_answer!(self.tape.call("sql.fetch", Arc::new(request), fetch).await?)
+        else {
             return Ok(Ok(None));
         };
         self.handles.streaming.insert(id, Streaming { page: page + 1, ..stream });

@@ -71,9 +71,10 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     async fn from_request(request: Request, state: &S) -> Result<Self, Error> {
         let bytes =
             Bytes::from_request(request, state).await.map_err(|error| match error.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => {
-                    Error::TooLarge(format!("a payload may have at most {}", limits::bytes(limits::PAYLOAD)))
-                }
+                StatusCode::PAYLOAD_TOO_LARGE => Error::TooLarge(format!(
+                    "a payload may have at most {}",
+                    limits::bytes(limits::PAYLOAD)
+                )),
                 _ => Error::Invalid("the body did not arrive whole".into()),
             })?;
         // Serde would also read a list as the fields in their order.

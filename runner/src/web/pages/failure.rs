@@ -12,7 +12,7 @@ use crate::admin::{Admin, Error, FailureDetail};
 use crate::engine::{Edit, Failed, Kept};
 use crate::job::{BlobRef, glimpse, json, parse_json, pretty};
 use crate::limits::{self, KIB, shorten};
-use crate::sandbox::{Call, Portable};
+use crate::sandbox::Call;
 use crate::web::frame::{Page, Refresh, Reply, done, sentence};
 use crate::web::layout::{
     action, attempt_details, encoded, job_link, job_path, millis, number, when, when_exactly,
@@ -214,7 +214,7 @@ pub async fn recording(
     Query(Id { id }): Query<Id>,
 ) -> Reply<Response> {
     let failed = admin.failure(&id, None).await?;
-    let portable = admin.portable(&failed).await?
-        .map_err(|why| Page::error(StatusCode::NOT_FOUND, why))?;
+    let portable =
+        admin.portable(&failed).await?.map_err(|why| Page::error(StatusCode::NOT_FOUND, why))?;
     Ok(attachment("application/json", &format!("{id}.json"), json(&portable).to_string()))
 }

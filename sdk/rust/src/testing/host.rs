@@ -7,12 +7,13 @@ use std::panic::{AssertUnwindSafe, resume_unwind};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use super::files::host as files;
 use super::held::Effect;
 use super::waits::Halt;
 use super::{Harness, Outcome, Run};
 pub use crate::bindings::jobwick::plugin::types;
 
-type Answer<T> = Result<T, types::Failure>;
+pub(super) type Answer<T> = Result<T, types::Failure>;
 
 thread_local! {
     static WORLD: RefCell<Option<(Harness, Run)>> = const { RefCell::new(None) };
@@ -33,7 +34,7 @@ pub(super) fn serving<T>(
     (returned.map_err(halt), run)
 }
 
-fn with<T>(act: impl FnOnce(&mut Harness, &mut Run) -> T) -> T {
+pub(super) fn with<T>(act: impl FnOnce(&mut Harness, &mut Run) -> T) -> T {
     WORLD.with_borrow_mut(|world| {
         let (harness, run) = world
             .as_mut()
@@ -43,7 +44,7 @@ fn with<T>(act: impl FnOnce(&mut Harness, &mut Run) -> T) -> T {
 }
 
 /// From the recording if there is one, and otherwise from `scripted`.
-fn answer<T: DeserializeOwned>(
+pub(super) fn answer<T: DeserializeOwned>(
     call: &str,
     request: Value,
     scripted: impl FnOnce(&mut Harness) -> Answer<Value>,
@@ -55,7 +56,12 @@ fn answer<T: DeserializeOwned>(
     answer.map(|value| serde_json::from_value(value).expect("the answer has the call's shape"))
 }
 
-fn parsed(json: &str) -> Value {
+/// For what is dropped, perhaps after a panic has ended the attempt in the middle of a call.
+pub(super) fn if_running(act: impl FnOnce(&mut Harness)) {
+    WORLD.with_borrow_mut(|world| world.as_mut().map(|(harness, _)| act(harness)));
+}
+
+pub(super) fn parsed(json: &str) -> Value {
     serde_json::from_str(json).expect("the SDK writes JSON")
 }
 
@@ -127,20 +133,11 @@ pub mod job {
 }
 
 pub mod http {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-
     use super::transfers::Head;
     use super::*;
     pub use crate::bindings::jobwick::plugin::http::Response;
     use crate::testing::Request;
-
-    #[derive(serde::Deserialize)]
-    #[serde(untagged)]
-    enum Body {
-        Text(String),
-        Bytes(Vec<u8>),
-        Encoded { base64: String },
-    }
+    use crate::testing::recording::Body;
 
     #[derive(serde::Deserialize)]
     struct Answered {
@@ -189,14 +186,7 @@ pub mod http {
         })?;
         let Answered { status, url, headers, body } =
             serde_json::from_value(answer).expect("the answer has the call's shape");
-        let body = body.map(|body| match body {
-            Body::Text(text) => text.into_bytes(),
-            Body::Bytes(bytes) => bytes,
-            Body::Encoded { base64 } => {
-                BASE64_STANDARD.decode(base64).expect("a recorded body is base64")
-            }
-        });
-        Ok((Head { status, url, headers }, body))
+        Ok((Head { status, url, headers }, body.map(Body::into_bytes)))
     }
 
     pub fn decode(content_type: &str, body: &[u8]) -> Answer<String> {
@@ -252,11 +242,7 @@ pub mod transfers {
     }
 
     pub fn close(id: u32) {
-        // A panic may have ended the attempt in the middle of a call.
-        WORLD.with_borrow_mut(|world| {
-            let Some((harness, _)) = world else { return };
-            harness.transfers.events.retain(|(other, _)| *other != id);
-        });
+        if_running(|harness| harness.transfers.events.retain(|(other, _)| *other != id));
     }
 
     pub fn wait(_: Option<u64>) -> Option<(u32, Event)> {
@@ -287,7 +273,14 @@ pub mod sql {
     use super::*;
     use crate::testing::Statement;
 
-    pub fn query(database: &str, statement: &str, parameters: &str) -> Answer<String> {
+    pub(in crate::testing) struct Stream {
+        /// What a recording knows its next page by.
+        request: Value,
+        /// A scripted answer is one page.
+        rows: Option<Answer<Value>>,
+    }
+
+    fn note(database: &str, statement: &str, parameters: &str) -> Value {
         with(|_, run| {
             run.statements.push(Statement {
                 database: database.into(),
@@ -295,21 +288,53 @@ pub mod sql {
                 parameters: parsed(parameters),
             })
         });
-        let rows: Value = answer(
-            "sql",
-            json!({ "database": database, "statement": statement, "parameters": parameters }),
-            |harness| {
-                let control = ["BEGIN", "COMMIT", "ROLLBACK"]
-                    .contains(&statement)
-                    .then(|| Ok(json!({ "columns": [], "rows": [], "affected": 0 })));
-                let found = harness
-                    .scripted("sql", |[name, part]| name == database && statement.contains(&**part))
-                    .or(control);
-                found.unwrap_or_else(|| panic!("no answer is scripted for {statement:?} on {database}; add one with `Harness::sql`"))
-            },
-        )?;
+        json!({ "database": database, "statement": statement, "parameters": parameters })
+    }
+
+    fn scripted(harness: &mut Harness, database: &str, statement: &str) -> Answer<Value> {
+        let control = ["BEGIN", "COMMIT", "ROLLBACK"]
+            .contains(&statement)
+            .then(|| Ok(json!({ "columns": [], "rows": [], "affected": 0 })));
+        let fits = |[name, part]: &[String; 2]| name == database && statement.contains(&**part);
+        harness.scripted("sql", fits).or(control).unwrap_or_else(|| {
+            panic!(
+                "no answer is scripted for {statement:?} on {database}; add one with `Harness::sql`"
+            )
+        })
+    }
+
+    pub fn query(database: &str, statement: &str, parameters: &str) -> Answer<String> {
+        let request = note(database, statement, parameters);
+        let rows: Value = answer("sql", request, |harness| scripted(harness, database, statement))?;
         Ok(rows.to_string())
     }
+
+    pub fn open(database: &str, statement: &str, parameters: &str) -> Answer<u32> {
+        let mut rows = None;
+        answer::<()>("sql.open", note(database, statement, parameters), |harness| {
+            rows = Some(scripted(harness, database, statement));
+            Ok(Value::Null)
+        })?;
+        let request = json!({ "database": database, "statement": statement, "page": 0 });
+        with(|harness, _| {
+            harness.streams.push(Stream { request, rows });
+            Ok(harness.streams.len() as u32 - 1)
+        })
+    }
+
+    pub fn fetch(id: u32) -> Answer<Option<String>> {
+        let (request, rows) = with(|harness, _| {
+            let Stream { request, rows } = &mut harness.streams[id as usize];
+            let asked = request.clone();
+            request["page"] = (asked["page"].as_u64().unwrap_or(0) + 1).into();
+            (asked, rows.take())
+        });
+        let page: Option<Value> =
+            answer("sql.fetch", request, |_| rows.unwrap_or(Ok(Value::Null)))?;
+        Ok(page.map(|page| page.to_string()))
+    }
+
+    pub fn close(_: u32) {}
 }
 
 pub mod mail {

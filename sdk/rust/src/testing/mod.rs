@@ -18,6 +18,7 @@
 //! An HTTP request or a query that has no scripted answer panics. The harness knows no grants and
 //! no limits; `jobwick run` checks those.
 
+mod files;
 mod held;
 pub(crate) mod host;
 mod recording;
@@ -123,7 +124,7 @@ struct Scripted {
     answer: Result<Value, Failure>,
 }
 
-/// One job's world. The cache and the steps last from one [`Harness::run`] to the next,
+/// One job's world. The cache, the files and the steps last from one [`Harness::run`] to the next,
 /// and the attempt number rises after each failure.
 pub struct Harness {
     context: Value,
@@ -138,6 +139,8 @@ pub struct Harness {
     held: held::Held,
     members: Vec<Value>,
     transfers: host::transfers::Transfers,
+    streams: Vec<host::sql::Stream>,
+    files: files::Files,
     recording: Option<recording::Recording>,
 }
 
@@ -155,6 +158,8 @@ impl Default for Harness {
             held: held::Held::default(),
             members: Vec::new(),
             transfers: Default::default(),
+            streams: Vec::new(),
+            files: Default::default(),
             recording: None,
         }
     }

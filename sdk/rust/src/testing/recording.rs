@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rand::SeedableRng;
 use rand::rngs::ChaCha12Rng;
 use serde::Deserialize;
@@ -87,7 +88,34 @@ pub(super) fn body_was_discarded(method: &str, url: &str) -> String {
     format!("the handler now wants the body of {method} {url}, which the recorded call discarded")
 }
 
+/// Bytes, as a script or a recording has them.
+#[derive(serde::Deserialize)]
+#[serde(untagged)]
+pub(super) enum Body {
+    Text(String),
+    Bytes(Vec<u8>),
+    Encoded { base64: String },
+}
+
+impl Body {
+    pub fn into_bytes(self) -> Vec<u8> {
+        match self {
+            Self::Text(text) => text.into_bytes(),
+            Self::Bytes(bytes) => bytes,
+            Self::Encoded { base64 } => {
+                BASE64_STANDARD.decode(base64).expect("a recorded body is base64")
+            }
+        }
+    }
+}
+
 impl Recording {
+    /// For a call that is recorded only if it has failed.
+    pub fn refusal(&mut self, call: &str, request: &Value) -> Result<(), Failure> {
+        let index = self.calls.iter().position(|old| fits(old, call, request));
+        index.map_or(Ok(()), |index| self.take(index, call, request).map(drop))
+    }
+
     pub fn next_time(&mut self) -> Option<Duration> {
         self.times.pop_front().map(Duration::from_millis)
     }

@@ -1,5 +1,7 @@
 //! Handlers with one behaviour each, for the tests.
 
+pub mod data;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -403,5 +405,8 @@ jobwick_sdk::export!(
     #[schema]
     typed,
     sieve,
-    reparse
+    reparse,
+    data::files,
+    data::rows,
+    data::large
 );

@@ -7,7 +7,9 @@ mod value;
 use std::sync::{Arc, LazyLock};
 
 use mysql_async::prelude::{Protocol, Queryable};
-use mysql_async::{ChangeUserOpts, Column, Conn, DriverError, Error, Params, QueryResult, Statement, Value};
+use mysql_async::{
+    ChangeUserOpts, Column, Conn, DriverError, Error, Params, QueryResult, Statement, Value,
+};
 use regex::Regex;
 
 use super::connect;
@@ -121,7 +123,8 @@ impl Connection {
         self.connection.query_drop(format!("SET net_write_timeout = {patience}")).await?;
         let statement = self.connection.prep(sql).await?;
         let is_json = self.json_columns.among(&statement.columns(), &mut self.connection).await;
-        let mut answer = self.connection.exec_iter(&statement, bound(&statement, parameters)).await?;
+        let mut answer =
+            self.connection.exec_iter(&statement, bound(&statement, parameters)).await?;
         let columns = answer.columns().unwrap_or_default();
         let mut rows = rows_of(&columns);
         while let Some(row) = answer.next().await? {
@@ -160,7 +163,8 @@ impl Connection {
         // Asked afterwards, the server would forget the statement's FOUND_ROWS() and warnings.
         self.json_columns.among(&statement.columns(), &mut self.connection).await;
 
-        read(self.connection.exec_iter(&statement, bound(&statement, parameters)).await?, most).await
+        read(self.connection.exec_iter(&statement, bound(&statement, parameters)).await?, most)
+            .await
     }
 
     pub async fn ping(&mut self) -> bool {

@@ -245,7 +245,11 @@ impl Connection {
     }
 
     /// Returns the rows and the statement's tag.
-    async fn read_rows(&mut self, job: &JobType, pages: Option<&Pages>) -> Result<(Rows, String), CallError> {
+    async fn read_rows(
+        &mut self,
+        job: &JobType,
+        pages: Option<&Pages>,
+    ) -> Result<(Rows, String), CallError> {
         let mut rows = Rows::default();
         let mut columns = Vec::new();
         let mut tag = String::new();
