@@ -149,4 +149,5 @@ export const UNAVAILABLE = `appendFile chmod chown copyFile cp lchown link lutim
   open opendir readlink rename rm rmdir statfs symlink truncate unlink utimes writeFile`;
 
 export const READ_ONLY =
-  "It can only read its own files: keep data in a Buffer or a stream, and send it over HTTP.";
+  "It can only read its own files: keep data in a Buffer or a stream, and send it over HTTP " +
+  "or store it with cx.files.";
