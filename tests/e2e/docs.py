@@ -14,8 +14,8 @@ line above a block:
     <!-- posted -->        the webhook got this JSON, apart from its ids and text
     <!-- verifies -->      this `is_genuine` accepts the webhook's signature, and no other
 
-Two marks need no block: `<!-- fresh -->` moves to a new folder, and `<!-- mailed: SUBJECT -->`
-requires such a mail.
+Three marks need no block: `<!-- fresh -->` moves to a new folder, `<!-- picture: FILE -->` saves a
+PNG there, and `<!-- mailed: SUBJECT -->` requires such a mail.
 """
 
 import json
@@ -49,7 +49,7 @@ SECRET = "a-secret-for-the-manual"
 CLEANUP = ExitStack()
 
 FENCE = r"^(?P<indent> *)```(?P<language>\w*)[^\n]*\n(?P<text>.*?)^(?P=indent)```$"
-MARKS = "write|run|serve|output|sql|posted|verifies|fresh|mailed"
+MARKS = "write|run|serve|output|sql|posted|verifies|fresh|picture|mailed"
 MARK = rf"^<!-- (?P<mark>{MARKS})\b:? ?(?P<rest>.*?)-->\n"
 HEREDOC = re.compile(r"<<-? *['\"]?(\w+)['\"]?([^\n]*)\n(.*?)^\1$", re.M | re.S)
 SHELLS = {"sh", "bash", "shell", "console"}
@@ -71,7 +71,7 @@ def blocks(page: str) -> Iterator[Block]:
             assert waiting is None, f"no block follows the mark `{waiting.mark}`"
             argument, _, inside = found["rest"].partition("\n")
             block = Block("", inside, found["mark"], argument.strip())
-            if inside or block.mark in {"fresh", "mailed"}:
+            if inside or block.mark in {"fresh", "picture", "mailed"}:
                 yield block
             else:
                 waiting = block
@@ -224,7 +224,7 @@ def missing_tests(page: str) -> list[str]:
     python = "".join(path.read_text() for path in ROOT.glob("tests/e2e/*.py"))
     known = {
         *re.findall(r"#\[(?:tokio::)?test\b.*\n(?:\s*#.*\n)*\s*(?:async )?fn (\w+)", rust),
-        *re.findall(r"\w+", " ".join(re.findall(r"\bon_\w+!\(([^)]*)\)", rust))),
+        *re.findall(r"\w+", " ".join(re.findall(r"\b[io]n_\w+!\(([^)]*)\)", rust))),
         *re.findall(r"def (test_\w+)", python),
     }
     cited = re.findall(r"`([a-z0-9]+(?:_[a-z0-9]+){2,})`", page)
@@ -346,6 +346,11 @@ class Reader:
     def write(self, block: Block) -> None:
         with (self.folder / block.argument).open("a") as file:
             file.write(block.text)
+
+    def picture(self, block: Block) -> None:
+        path = self.folder / block.argument
+        path.parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / "docs/dashboard.png", path)
 
     def run(self, block: Block) -> None:
         lines = re.sub(

@@ -1,10 +1,11 @@
-"""PostgreSQL and Redis, for Jobwick and its peers. They last as long as the current scope."""
+"""The servers of Jobwick and its peers. They last as long as the current scope."""
 
 import json
 import signal
 import socket
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
 
 from harness.process import PATIENCE, Failure, Process, expect
@@ -77,6 +78,27 @@ def _serve(session: Session, kind: str, folder: Path, port: int, *options: str) 
     session.cleanup.callback(stop)
     # The first use installs it.
     server.until("listening", is_up, 600)
+
+
+class Minio:
+    """Its one bucket is named `test`."""
+
+    KEY, SECRET = "jobwick", "minio-secret-key"
+
+    def __init__(self, session: Session) -> None:
+        folder, port = session.path("minio"), free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        command = [ROOT / "tests/rig/server", "minio", folder, port]
+        server = session.start(*command, env={"JOBWICK_TOOLS": str(TOOLS)})
+        server.until("listening", self._is_up, 600)
+
+    def _is_up(self) -> bool:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            direct.open(f"{self.url}/minio/health/cluster", timeout=5).close()
+        except OSError:
+            return False
+        return True
 
 
 class Postgres:
