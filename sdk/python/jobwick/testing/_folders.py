@@ -32,20 +32,16 @@ class StoredFile(FileInfo):
 
 def _why_invalid(key: str) -> str | None:
     parts = key.split("/")
-    if not key:
-        return "it is empty"
-    if len(key.encode()) > _LONGEST_KEY:
-        return "it is longer than 1,024 bytes"
-    if re.search(r"[\x00-\x1f\x7f-\x9f]", key):
+    if not 1 <= len(key.encode()) <= _LONGEST_KEY:
+        return "it must have 1 to 1,024 bytes"
+    if re.search(r"[\x00-\x1f\x7f]", key):
         return "it has a control character"
-    if key.startswith("/") or key.endswith("/"):
-        return "it starts or ends with /"
     if "" in parts:
-        return "it has an empty part"
+        return "it starts or ends with a slash, or has two in a row"
     if "." in parts or ".." in parts:
-        return "it has a . or .. part"
-    if parts[0] == ".jobwick-partial":
-        return "that name is kept for unfinished writes"
+        return "no part of it may be `.` or `..`"
+    if parts[0].lower() == ".jobwick-partial":
+        return "that folder is for writes that have not finished"
     return None
 
 
