@@ -82,7 +82,15 @@ test("a listing goes on past a page, in the order of the keys' bytes", async () 
 
 test("streamed rows keep every digit, under any column name", async () => {
   const decimals = ["1.00000000000000000001", "0.30000000000000005", "1e-400", "1e400", "3e-324"];
-  const cells = [0, 1.5, 2n ** 53n, [2n ** 60n], null, ...decimals.map((it) => new Decimal(it))];
+  const cells = [
+    0,
+    1.5,
+    0.1 + 0.2,
+    2n ** 53n,
+    [2n ** 60n],
+    null,
+    ...decimals.map((it) => new Decimal(it)),
+  ];
   const rows = cells.map((cell) => ({ ["__proto__"]: cell, 'a"\\\n': "\n" }));
   const run = await new Harness().sql("shop", "x", rows).run(handlers.compare, { statement: "x" });
   expect(run).toMatchObject({ result: cells.length });

@@ -10,30 +10,33 @@ const MOST_SPARE = 4;
 
 /**
  * Whether `JSON.parse` has surely kept every digit. A number that it rounded would leave the row
- * with characters to spare, beyond those that its cells account for.
+ * with characters to spare, beyond those that its cells account for, or else be long and differ
+ * from the row's text.
  */
 function isExact(row: string, cells: unknown[]): boolean {
-  const count = cells.length;
-  // The commas and the brackets.
-  let spare = row.length - count - 1;
+  /** Where the next cell starts, if those before it have no characters to spare. */
+  let at = 1;
   let longest = 0;
-  for (let index = 0; index < count; index++) {
+  for (let index = 0, count = cells.length; index < count; index++) {
     const cell = cells[index];
     if (typeof cell === "string") {
-      spare -= cell.length + 2;
+      at += cell.length + 3;
     } else if (typeof cell === "number") {
       const size = cell < 0 ? -cell : cell;
       if (size >= 1e15 || (size < 1e-6 && size > 0)) return false;
-      const { length } = `${cell}`;
-      spare -= length;
+      const digits = String(cell);
+      const { length } = digits;
+      if (length > SAFE_LENGTH && !row.startsWith(digits, at)) return false;
       if (length > longest) longest = length;
+      at += length + 1;
     } else if (cell === null || typeof cell === "boolean") {
-      spare -= cell === false ? 5 : 4;
+      at += cell === false ? 6 : 5;
     } else {
       return false;
     }
   }
-  return longest === 0 || (spare <= MOST_SPARE && longest + spare <= SAFE_LENGTH);
+  const spare = row.length - at;
+  return spare === 0 || longest === 0 || (spare <= MOST_SPARE && longest + spare <= SAFE_LENGTH);
 }
 
 /** A function from a row's JSON to an object by column name. */

@@ -37,13 +37,12 @@ export interface StoredFile extends FileEntry {
 
 function whyInvalid(key: string): string | undefined {
   const parts = key.split("/");
-  if (key === "") return "it is empty";
-  if (Buffer.byteLength(key) > LONGEST_KEY) return "it is longer than 1,024 bytes";
+  if (key === "" || Buffer.byteLength(key) > LONGEST_KEY) return "it must have 1 to 1,024 bytes";
   if (/\p{Cc}/u.test(key)) return "it has a control character";
-  if (key.startsWith("/") || key.endsWith("/")) return "it starts or ends with /";
-  if (parts.includes("")) return "it has an empty part";
-  if (parts.includes(".") || parts.includes("..")) return "it has a . or .. part";
-  return parts[0] === ".jobwick-partial" ? "that name is kept for unfinished writes" : undefined;
+  if (parts.includes("")) return "it starts or ends with a slash, or has two in a row";
+  if (parts.includes(".") || parts.includes("..")) return "no part of it may be `.` or `..`";
+  if (parts[0] === ".jobwick-partial") return "that folder is for writes that have not finished";
+  return undefined;
 }
 
 /** Why the runner would refuse a key, if it would. */
