@@ -49,6 +49,7 @@ mod simulation;
 mod sql;
 mod sqs;
 mod steps;
+mod storage;
 mod stored;
 mod stories;
 mod time;

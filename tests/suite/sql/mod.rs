@@ -5,6 +5,7 @@ mod failover;
 mod mysql_types;
 mod pooler;
 mod postgres_types;
+mod streams;
 
 use jobwick::job::Outcome;
 
@@ -128,6 +129,8 @@ async fn the_sql_suite(kind: &'static str) {
         "SELECT n FROM things",
     ];
     assert_eq!(run(&controls).await, json!([{ "n": 1 }]));
+
+    streams::rows_stream(&server, is_postgres).await;
 
     server.stop().await;
     let down = world.attempt("sql", script(&["SELECT 1"])).await;

@@ -125,16 +125,7 @@ impl Folder {
     }
 
     pub fn start_under(&self, launcher: &str, line: &str) -> Running {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        Running {
-            child: self
-                .command(launcher, line)
-                .stdout(Stdio::null())
-                .stderr(log.reopen().unwrap())
-                .spawn()
-                .unwrap(),
-            log,
-        }
+        Running::of(&mut self.command(launcher, line))
     }
 }
 
@@ -144,6 +135,12 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn of(command: &mut Command) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let child = command.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
+        Self { child, log }
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()
     }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod operator;
+mod place;
 mod servers;
 mod site;
 mod spy;
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use binary::{Folder, signal};
 pub use jobwick::job::{Kind, State};
 pub use jobwick::time::{DAY, HOUR, MINUTE, SECOND};
+pub use place::Place;
 pub use serde_json::{Value, json};
 pub use servers::{Server, free_port};
 pub use site::{Reply, Site};

@@ -1,14 +1,37 @@
 //! What an operator sees of a [`World`], and does to it.
 
 use jobwick::admin::{Admin, Order, Outcome};
+use jobwick::config::BackendKind;
 use jobwick::engine::{Failed, JobDetail, JobView, Kept};
 use jobwick::job::{JobFilter, State};
 
-use super::World;
+use super::binary::Running;
+use super::{Backend, Folder, World};
 
 impl World {
     pub fn admin(&self) -> Admin {
         Admin::new(self.engine.clone())
+    }
+
+    /// The binary, on this world's config and data. It has the real clock.
+    async fn binary(&self, line: &str) -> (Folder, String) {
+        let source = &self.project.source;
+        std::fs::write(&source.path, &source.text).unwrap();
+        let mut folder = Folder::new(Backend::Embedded, "").await;
+        if self.project.config.backend.kind == BackendKind::Aws {
+            folder.env.push(("AWS_ENDPOINT_URL", super::localstack()));
+        }
+        (folder, format!("-c {} {line}", source.path.display()))
+    }
+
+    pub async fn run(&self, line: &str) -> String {
+        let (folder, line) = self.binary(line).await;
+        folder.ok(&line).await
+    }
+
+    pub async fn start(&self, line: &str) -> Running {
+        let (folder, line) = self.binary(line).await;
+        Running::of(folder.command("", &line).current_dir(&self.folder))
     }
 
     pub async fn failure(&self, id: &str) -> Kept<Failed> {

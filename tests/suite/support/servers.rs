@@ -123,6 +123,7 @@ impl Server {
                 format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
             }
             "mariadb" | "mysql" => format!("mysql://root@127.0.0.1:{}/test", self.port),
+            "minio" => format!("http://127.0.0.1:{}", self.port),
             _ => format!("smtp://127.0.0.1:{}", self.port),
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use encoding_rs::mem;
 use futures::TryStreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -225,8 +226,8 @@ impl wit::files::Host for Attempt {
     }
 
     async fn write_latin1(&mut self, handle: u32, piece: String) -> Answer<()> {
-        self.write_piece(handle, encoding_rs::mem::encode_latin1_lossy(&piece).into_owned().into())
-            .await
+        wasmtime::ensure!(mem::is_str_latin1(&piece), "a piece of a file is not Latin-1");
+        self.write_piece(handle, mem::encode_latin1_lossy(&piece).into_owned().into()).await
     }
 
     async fn finish(&mut self, handle: u32) -> Answer<()> {
