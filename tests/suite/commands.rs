@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_backend!(a_job_too_large_for_sqs_is_refused_with_its_size_and_the_limit);
+on_every_backend!(a_job_that_just_fits_a_message_runs_and_a_huge_one_is_refused);
 
 const DRILL: &str = "[jobs.drill]\nplugin = \"@drill\"\nattempts = 1\n";
 
@@ -66,11 +66,11 @@ async fn wrong_usage_exits_with_2_and_says_what_to_do() {
     );
 }
 
-async fn a_job_too_large_for_sqs_is_refused_with_its_size_and_the_limit(backend: Backend) {
+async fn a_job_that_just_fits_a_message_runs_and_a_huge_one_is_refused(backend: Backend) {
     let folder = Folder::new(backend, DRILL).await;
-    folder.write("big.jsonl", format!("1\n{}\n", json!("x".repeat(1_040_000))));
+    folder.write("big.jsonl", format!("1\n\"{}\"\n", "x".repeat(70_000_000)));
     let refusal = folder.fails(1, "send drill --from big.jsonl").await;
-    ["line 2: the job is 1040", "the limit is 1032192", "Nothing was sent"]
+    ["line 2: it is longer than a job may be", "64.0 MiB", "Nothing was sent"]
         .iter()
         .for_each(|part| assert_has(&refusal, part));
     assert_eq!(folder.json("status").await[0]["queues"][0]["ready"], 0);

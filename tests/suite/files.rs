@@ -90,7 +90,7 @@ fn a_file_that_is_ambiguous_or_broken_names_the_line_and_the_cause() {
         ("book.xlsx", b"PK\x03\x04"),
         ("array.json", b"[{\"a\":1},\n{\"a\":}]"),
         ("pretty.jsonl", b"{\"a\":1}\n{\n\"a\":2}\n"),
-        ("endless.jsonl", &[b'['; 2_000_000]),
+        ("endless.jsonl", &vec![b'['; 70_000_000]),
     ];
     insta::assert_snapshot!(
         files.map(|(name, content)| read(name, content).unwrap_err()).join("\n")

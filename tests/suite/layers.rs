@@ -41,7 +41,7 @@ const ENGINE_LAYERS: [&str; 22] = [
     "inboxes",
     "failed",
     "jobs",
-    "sweep",
+    "sweeper",
     "delivery",
     "status",
     "tick",

@@ -9,7 +9,7 @@ use crate::support::*;
 async fn each_runaway_has_its_own_kind() {
     let world = World::embedded(
         "[jobs.drill]\nplugin = \"@drill\"\nfuel = 50_000_000\nmemory = '16MiB'\n[jobs.slow]\nplugin = \"@drill\"\ntimeout = '200ms'
-        [jobs.chatter]\nplugin = \"@probe\"\n[jobs.bloat]\nplugin = \"@probe\"\n[jobs.spawn]\nplugin = \"@probe\"\nmax_follow_ups = 5",
+        [jobs.chatter]\nplugin = \"@probe\"\n[jobs.bloat]\nplugin = \"@probe\"\nmemory = '1GiB'\ntimeout = '5m'\n[jobs.spawn]\nplugin = \"@probe\"\nmax_follow_ups = 5",
     )
     .await;
     for (job, payload, kind, advice) in [
@@ -24,7 +24,7 @@ async fn each_runaway_has_its_own_kind() {
             "boom (at plugins/drill/src/lib.rs:",
         ),
         ("chatter", json!(100_000), Kind::Logs, "64.0 MiB"),
-        ("bloat", json!(2_000_000), Kind::ResultSize, "the limit is"),
+        ("bloat", json!(68_000_000), Kind::ResultSize, "the limit is"),
         ("spawn", json!({ "job": "drill", "count": 6 }), Kind::FollowUps, "max_follow_ups"),
         ("spawn", json!({ "job": "dril" }), Kind::Permanent, "did you mean `drill`"),
         ("spawn", json!({ "count": 1 }), Kind::Permanent, "missing field `job`"),
@@ -34,7 +34,6 @@ async fn each_runaway_has_its_own_kind() {
         assert_has(error, advice);
         assert_eq!(world.result("drill", json!({ "next": 1 })).await, json!({ "next": 1 }));
     }
-    assert!(world.attempt("bloat", json!(50_000_000)).await.outcome.error().is_some());
 }
 
 #[tokio::test]

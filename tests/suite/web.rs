@@ -71,7 +71,7 @@ async fn a_posted_job_is_durable_when_it_is_answered_and_is_taken_once() {
             .bearer_auth("open-sesame")
             .body(body.to_owned())
     };
-    let large = json!("x".repeat(1_040_000)).to_string();
+    let large = format!("\"{}\"", "x".repeat(jobwick::limits::PAYLOAD));
     for (path, body, expected) in [
         ("nope", "{}", 404),
         ("drill", "{", 400),

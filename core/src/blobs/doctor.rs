@@ -29,7 +29,7 @@ impl Examination {
                     continue;
                 }
                 Cause::Denied if !is_stand_in => {
-                    "let this process list, read and, unless it is `read_only`, write there"
+                    "check the keys, and let this process list, read and, unless it is `read_only`, write there"
                 }
                 Cause::Denied | Cause::Local => {
                     self.unchecked.push(format!("{table}: {problem}"));

@@ -163,11 +163,13 @@ pub trait Blobs: Send + Sync + 'static {
 }
 
 impl dyn Blobs {
-    /// `text` is a key, or the full address of a file under this root.
+    /// `text` is a key, or the full address of a file under this root. A folder stands for any bucket.
     pub fn key<'a>(&self, text: &'a str) -> Result<Key<'a>> {
-        let Some(address) = self.address().filter(|_| text.starts_with("s3://")) else {
+        let Some((_, in_bucket)) = text.strip_prefix("s3://").and_then(|rest| rest.split_once('/'))
+        else {
             return Key::new(text);
         };
+        let Some(address) = self.address() else { return Key::new(in_bucket) };
         Key::new(text.strip_prefix(&address).ok_or_else(|| {
             let text = limits::shorten(text, limits::FILE_KEY);
             Error::new(Cause::Invalid, format!("{text:?} is not under {address}"))

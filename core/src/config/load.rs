@@ -86,14 +86,14 @@ impl Source {
         self.references_under(|_| true)
     }
 
-    /// The same, in those of the file's tables that are wanted.
+    /// The same, in those of the file's strings whose keys are wanted.
     pub(super) fn references_under(
         &self,
-        is_wanted: impl Fn(&str) -> bool,
+        is_wanted: impl Fn(&[String]) -> bool,
     ) -> Result<BTreeMap<Reference, usize>, ConfigError> {
         let mut found = BTreeMap::new();
         self.tree(&mut |template| {
-            let is_wanted = is_wanted(&template.keys[0]);
+            let is_wanted = is_wanted(template.keys);
             for piece in template.pieces.into_iter().filter(|_| is_wanted) {
                 if let Piece::Reference(reference) = piece {
                     found.entry(reference).or_insert(template.offset);
@@ -107,8 +107,14 @@ impl Source {
     /// A reference that `values` lacks stays as it is written.
     pub fn parse(&self, values: &BTreeMap<Reference, String>) -> Result<Config, ConfigError> {
         let mut secrets = Redactor::default();
-        for (reference, value) in values.iter().filter(|(r, _)| !matches!(r, Reference::Public(_)))
-        {
+        // Every link to a file holds its access key's id, and would break if that were masked.
+        let is_key_id =
+            |keys: &[String]| keys[0] == "files" && keys[keys.len() - 1] == "access_key";
+        let key_ids = self.references_under(is_key_id)?;
+        let is_secret = |reference| {
+            !matches!(reference, &Reference::Public(_)) && !key_ids.contains_key(reference)
+        };
+        for (reference, value) in values.iter().filter(|(reference, _)| is_secret(*reference)) {
             let name = reference.to_string();
             secrets.add(value, &name);
             // A grant is shown as its origin, however the secret spells that.
@@ -222,7 +228,11 @@ fn plain_words(message: &str) -> String {
         Some(("unknown field", _)) => "key",
         Some(("unknown variant", _)) => "value",
         Some(("missing field", key)) => return format!("this table needs the key `{key}"),
-        _ => return message.into(),
+        _ if message.ends_with("expected struct Location") => {
+            return "write a table with a `url`; one for files has a name, as in [files.uploads]"
+                .into();
+        }
+        _ => return message.replace("expected a sequence", "expected a list, such as [\"a\"]"),
     };
     let wrong = quoted.next().unwrap_or_default();
     let known: Vec<_> = quoted.collect();

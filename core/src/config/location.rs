@@ -46,9 +46,11 @@ impl Location {
         if let Some(reference) = texts.find_map(super::reference::first_in) {
             return Err(format!("{reference} has no value; set the environment variable"));
         }
+        let lower = url.to_ascii_lowercase();
+        let is_meant_as_bucket = lower.starts_with("s3:") || lower.starts_with("arn:");
         match url.split_once("://") {
-            _ if url.is_empty() || url.starts_with('~') => Err(SHAPE.into()),
-            None if url.to_ascii_lowercase().starts_with("s3:") => Err(SHAPE.into()),
+            _ if url.starts_with('~') => Err("`~` is not expanded; write the whole path".into()),
+            None if url.is_empty() || is_meant_as_bucket => Err(SHAPE.into()),
             None => Ok(Root::Folder(real_path(&folder.join(url)))),
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => bucket_root(rest),
             Some(("file", _)) => {

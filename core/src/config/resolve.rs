@@ -21,8 +21,9 @@ type Values = Result<BTreeMap<Reference, String>, (Reference, Error)>;
 impl Source {
     pub async fn resolve(&self, secrets: Secrets, aws: &Aws) -> Result<Config, ConfigError> {
         let offsets = self.references()?;
-        let is_fetched =
-            |table: &str| secrets == Secrets::Needed || ["backend", "payloads"].contains(&table);
+        let is_fetched = |keys: &[String]| {
+            secrets == Secrets::Needed || ["backend", "payloads"].contains(&&*keys[0])
+        };
         let to_fetch = self.references_under(is_fetched)?;
         let values = async {
             let mut values = from_environment(offsets.keys(), secrets)?;

@@ -23,7 +23,7 @@ mod retired;
 mod send;
 mod status;
 mod steps;
-mod sweep;
+mod sweeper;
 mod tick;
 mod workers;
 
@@ -77,7 +77,7 @@ use records::Records;
 use retired::RetiredQueues;
 use send::{Outbox, Producer, Scheduled, UniqueKeys};
 use steps::{Session, Sleepers};
-use sweep::Sweeper;
+use sweeper::Sweeper;
 use workers::{Running, Workers};
 
 pub struct Engine {

@@ -28,6 +28,8 @@ pub struct BlobRef<'a> {
     /// never wanted again.
     pub id: &'a str,
     pub bytes: usize,
+    /// The members that follow those two, and the closing brace.
+    rest: &'a str,
 }
 
 impl<'a> BlobRef<'a> {
@@ -36,9 +38,15 @@ impl<'a> BlobRef<'a> {
 
     pub fn of(value: &'a RawValue) -> Option<Self> {
         let (id, rest) = value.get().strip_prefix(START)?.split_at_checked(ID)?;
-        let (bytes, _) = rest.strip_prefix(BEFORE_SIZE)?.split_once([',', '}'])?;
+        let rest = rest.strip_prefix(BEFORE_SIZE)?;
+        let (bytes, rest) = rest.split_at(rest.find([',', '}'])?);
         let is_safe = id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-        is_safe.then_some(Self { id, bytes: bytes.parse().ok()? })
+        is_safe.then_some(Self { id, bytes: bytes.parse().ok()?, rest })
+    }
+
+    /// As a JSON object.
+    pub fn small_fields(&self) -> String {
+        format!("{{{}", self.rest.trim_start_matches(','))
     }
 
     pub fn new_id(value: &RawValue) -> String {
@@ -120,7 +128,9 @@ mod tests {
         let keys = ["customer.id", "long_key", "absent"];
         let stand_in = BlobRef::stand_in(&id, &whole, keys.into_iter());
 
-        assert_eq!(BlobRef::of(&stand_in), Some(BlobRef { id: &id, bytes: whole.get().len() }));
+        let blob = BlobRef::of(&stand_in).unwrap();
+        assert_eq!((blob.id, blob.bytes), (&*id, whole.get().len()));
+        assert!(serde_json::from_str::<serde_json::Value>(&blob.small_fields()).is_ok());
         assert!(stand_in.get().len() < BlobRef::LARGEST && poses_as_blob(&stand_in));
         for path in keys.into_iter().chain(["order"]) {
             assert_eq!(field_text(&stand_in, path), field_text(&whole, path), "{path}");

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::value::RawValue;
 
+use super::BlobRef;
 use crate::limits;
 
 /// The same JSON with each letter as itself, where PHP and Python write `\u00fc` for `ü`.
@@ -21,9 +22,13 @@ fn readable(json: &str) -> Cow<'_, str> {
     })
 }
 
-/// The start of some JSON, for a row of a list.
+/// The start of some JSON, for a row of a list. Of a stored value, its size and its small fields.
 pub fn glimpse(json: &RawValue, most: usize) -> String {
-    limits::shorten(&readable(json.get()), most)
+    let text = match BlobRef::of(json) {
+        Some(blob) => format!("{} {}", limits::bytes(blob.bytes), blob.small_fields()).into(),
+        None => Cow::from(json.get()),
+    };
+    limits::shorten(&readable(&text), most)
 }
 
 /// Indented for people, unless reading it as a value would round a number in it.

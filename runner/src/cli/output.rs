@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::{Context, usage};
 use crate::engine::AttemptRecord;
-use crate::limits::shorten;
+use crate::job::{BlobRef, Json, glimpse};
+use crate::limits::{KIB, shorten};
 use crate::terminal::{plain, plain_lines};
 
 /// The command has failed, and has said why.
@@ -152,4 +153,12 @@ pub fn confirm(question: &str) -> Result<()> {
         "nothing was changed"
     );
     Ok(())
+}
+
+/// A payload or a result. One that is stored apart would flood a terminal.
+pub fn whole_if_small(value: &Json) -> String {
+    match BlobRef::of(value) {
+        Some(_) => format!("{} (--json has all that is kept)", glimpse(value, 4 * KIB)),
+        None => value.to_string(),
+    }
 }

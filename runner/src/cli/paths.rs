@@ -51,6 +51,17 @@ impl Context {
     /// An object is downloaded first, since a file is read once to check it and once to send it.
     pub(super) async fn input(&self, path: &Path, dialect: Dialect) -> Result<Input> {
         let Some(address) = as_address(path) else { return Input::open(path, dialect) };
+        Input::of_file(address.into(), self.download(address).await?, dialect)
+    }
+
+    pub(super) async fn open(&self, path: &Path) -> Result<File> {
+        match as_address(path) {
+            Some(address) => self.download(address).await,
+            None => Ok(File::open(path)?),
+        }
+    }
+
+    async fn download(&self, address: &str) -> Result<File> {
         let (blobs, key) = self.object(address).await?;
         let download = async {
             let mut reader =
@@ -61,8 +72,7 @@ impl Context {
             }
             anyhow::Ok(file.rewind().map(|()| file)?)
         };
-        let file = download.await.with_context(|| format!("cannot read {address}"))?;
-        Input::of_file(address.into(), file, dialect)
+        download.await.with_context(|| format!("cannot read {address}"))
     }
 }
 

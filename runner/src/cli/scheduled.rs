@@ -7,7 +7,7 @@ use serde_json::json;
 use super::output::{Table, json_line};
 use super::{Context, pause};
 use crate::engine::Pausable;
-use crate::job::Json;
+use crate::job::{Json, glimpse};
 use crate::limits;
 use crate::time::{Period, Time};
 
@@ -103,7 +103,7 @@ async fn list(cx: &Context, wanted: Option<String>, mut left: u64) -> Result<()>
                     &job.job,
                     &due,
                     &Period::rounded(due - engine.now()),
-                    &job.payload,
+                    &glimpse(&job.payload, limits::JOB),
                 ])?;
             }
         }

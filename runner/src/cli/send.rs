@@ -93,7 +93,7 @@ pub fn read_payload(argument: Option<&str>) -> Result<Json> {
         Some(text) => text.into(),
     };
     parse_json(text.trim()).map_err(|error| {
-        usage(format!("the payload is not JSON: {error}; write it like '{{\"id\": 7}}'"))
+        usage(format!("the payload is not JSON: {error}; write it like '{{\"id\": 7}}', or give a file as `- <FILE`"))
     })
 }
 
@@ -176,8 +176,7 @@ async fn wait(
         };
         match detail {
             Some(detail) if detail.job.state.has_ended() || left().is_zero() => {
-                let detail = admin.in_full(detail).await?;
-                print_job(cx, &detail)?;
+                print_job(cx, admin, &detail).await?;
                 ensure!(detail.job.state == State::Succeeded, Reported);
                 return Ok(());
             }

@@ -81,8 +81,11 @@ impl<'a> Place<'a> {
 
     fn fault(&self, key: &str, error: &blobs::Error) -> Fault {
         let kind = if error.cause == Cause::Invalid { Kind::Permanent } else { Kind::Error };
-        let key = limits::shorten(key, limits::KEY);
-        Fault::new(kind, format!("{key:?} in the files {}: {error}", self.name))
+        let what = match key {
+            "" => String::new(),
+            key => format!("{:?} in ", limits::shorten(key, limits::KEY)),
+        };
+        Fault::new(kind, format!("{what}the files {}: {error}", self.name))
     }
 
     /// Makes a call that lets a file appear or go.

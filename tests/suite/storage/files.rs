@@ -92,7 +92,13 @@ async fn nothing_leaves_its_prefix_or_its_grant(place: Place) {
             listed == json!([]) || listed[0].is_string() && listed.to_string().contains("valid")
         );
     }
-    if !matches!(place, Place::Folder(_)) {
+    if let Place::Folder(_) = place {
+        assert_eq!(ask(&world, json!({ "get": ["in", "s3://any/a"] })).await, "kept");
+        assert_eq!(
+            refusal(json!({ "get": ["in", "s3://any/../other/a"] })).await.kind,
+            Kind::Permanent
+        );
+    } else {
         assert_eq!(ask(&world, json!({ "get": ["in", place.url("in/a")] })).await, "kept");
         assert_eq!(
             refusal(json!({ "get": ["in", place.url("inner/a")] })).await.kind,

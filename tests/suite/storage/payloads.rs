@@ -55,7 +55,9 @@ pub async fn whole_result(world: &World, id: &str) -> Value {
 pub async fn left_in_the_end(world: &World, place: &Place) -> usize {
     world.pass(64 * DAY, 4).await;
     world.pass(10 * MINUTE, 2).await;
-    let left = place.keys("blobs").await;
+    let mut left = place.keys("blobs").await;
+    // The real clock says when these go.
+    left.retain(|key| !key.contains(".jobwick-partial"));
     for key in &left {
         let partition = key.replace("blobs/", "blob/");
         let holds = world.spy.scan(&partition, &Default::default(), 100).await.unwrap();
@@ -100,6 +102,15 @@ async fn a_failed_job_keeps_its_payload_for_as_long_as_it_is_kept(backend: Backe
     let [retried, edited, forgotten] = [failing().await, failing().await, failing().await];
     world.pass(HOUR, 2).await;
     assert_eq!(left_in_the_end(&world, &place).await, 3);
+
+    for command in
+        ["jobs list".into(), format!("jobs show {edited}"), format!("failed show {edited}")]
+    {
+        let printed = world.run(&command).await;
+        assert!(printed.len() < 20_000 && !printed.contains("$jobwick"), "{command}");
+        assert_has(printed, "1.0 MiB");
+    }
+    assert!(world.run(&format!("failed show {edited} --json")).await.len() > SIZE);
 
     world.admin().forget_failure(world.failure(&forgotten).await).await.unwrap();
     let payload = json!({ "pad": "e".repeat(2 * SIZE) }).to_string();

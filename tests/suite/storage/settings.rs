@@ -6,7 +6,9 @@ use crate::support::*;
 async fn a_place_that_is_unsafe_or_misspelt_is_refused_with_its_line() {
     for (table, advice) in [
         ("url = '.'", "overlaps"),
-        ("url = 'uploads/../.jobwick/payloads/x'", "overlaps the stored payloads"),
+        ("url = 'uploads/../.jobwick/payloads/x'", "overlaps the state in .jobwick"),
+        ("url = 'arn:aws:s3:::b'", "s3://bucket/prefix"),
+        ("url = '~/uploads'", "is not expanded"),
         ("url = 's3://b/in'\n[payloads]\nurl = 's3://b/in/blobs'", "overlaps the stored payloads"),
         ("url = 's3://b/in/*'", "takes no `*`"),
         ("url = 's3:/b'", "s3://bucket/prefix"),
@@ -40,6 +42,21 @@ async fn doctor_tries_each_place_and_leaves_nothing_there() {
         assert_has(&found.out, advice);
         assert_lacks(found.out + &found.err, "another-secret");
     }
+}
+
+#[tokio::test]
+async fn a_link_in_a_result_works_though_its_keys_are_references() {
+    let place = Place::minio().await;
+    let table = place.table("files.out", "out").replace("'jobwick'", "'${KEY_ID}'");
+    let job = "[jobs.files]\nplugin = \"@probe\"\nfiles = ['out']";
+    let mut folder = Folder::embedded(&format!("{job}{table}")).await;
+    folder.env.push(("KEY_ID", "jobwick".into()));
+    place.put("out/a", "content").await;
+    folder.ok(r#"send files '[{"url": ["out", "a", 60000]}]'"#).await;
+    folder.ok("work --until-empty").await;
+    let link = folder.json("jobs list").await[0]["result"][0].take();
+    let answer = client().get(link.as_str().unwrap()).send().await.unwrap();
+    assert_eq!(answer.text().await.unwrap(), "content");
 }
 
 #[tokio::test]

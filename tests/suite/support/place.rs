@@ -13,7 +13,7 @@ use super::{Server, client, eventually, localstack};
 pub enum Place {
     Folder(TempDir),
     LocalStack { bucket: String },
-    Minio(Server),
+    Minio(Box<Server>),
 }
 
 impl Place {
@@ -31,7 +31,7 @@ impl Place {
     }
 
     pub async fn minio() -> Self {
-        let place = Self::Minio(Server::new("minio").await);
+        let place = Self::Minio(Server::new("minio").await.into());
         place.until_it_answers().await;
         place
     }

@@ -70,7 +70,7 @@ impl Folder {
 
     fn check_root(&self) -> Result<()> {
         if self.must_exist && !self.root.is_dir() {
-            let why = "the folder does not exist";
+            let why = format!("the folder {} does not exist", self.root.display());
             return Err(Error::new(Cause::Missing, why));
         }
         Ok(())

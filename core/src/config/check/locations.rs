@@ -20,15 +20,10 @@ pub(super) fn check(config: &Config) -> Checked {
         let at = At::new(&["files", name]);
         at.result("", check_name(name))?;
         let Some(root) = settings(config, &at, location)? else { continue };
-        let overlapped = match &root {
-            _ if payloads.as_ref().is_some_and(|payloads| payloads.overlaps(&root)) => {
-                Some("the stored payloads".into())
-            }
-            Root::Bucket { bucket, .. } => {
-                bucket.starts_with(PAYLOAD_BUCKET).then(|| "the stored payloads".into())
-            }
-            Root::Folder(_) => overlapped_path(config, &root),
-        };
+        let has_payloads = payloads.as_ref().is_some_and(|payloads| payloads.overlaps(&root))
+            || matches!(&root, Root::Bucket { bucket, .. } if bucket.starts_with(PAYLOAD_BUCKET));
+        let overlapped = overlapped_path(config, &root)
+            .or_else(|| has_payloads.then(|| "the stored payloads".into()));
         let why = |what| {
             format!(
                 "this overlaps {what}, which no job may read or change; give it a folder or a prefix of its own"

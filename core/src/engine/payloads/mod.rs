@@ -1,7 +1,7 @@
 //! Payloads and results that have no room in a message. Each is stored once, as a blob.
 //!
 //! SQS cannot be searched for references, so whatever refers to a blob first writes a *hold* on it.
-//! `engine/sweep.rs` removes the holds whose holders are gone, and then the blob.
+//! `engine/sweeper.rs` removes the holds whose holders are gone, and then the blob.
 
 mod holds;
 
@@ -45,7 +45,7 @@ impl NowhereToStore {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the blob {0} is not where [payloads] says; if that has changed, copy the blobs there and retry the job"
+    "the blob {0} is not where [payloads] says; if the sender has or had another [payloads], copy the blobs there and retry the job"
 )]
 pub struct BlobGone(pub String);
 

@@ -41,7 +41,7 @@ impl NewJob {
             job.chain.iter().filter_map(|next| Some((&next.job, next.payload.as_ref()?)));
         for (name, payload) in [(&job.job, &job.payload)].into_iter().chain(in_chain) {
             let checked = match poses_as_blob(payload) {
-                true => Err("it only stands for a large payload; give the whole, which `jobwick failed show` prints".into()),
+                true => Err("it only stands for a large payload; give the whole, which `jobwick failed show --json` prints".into()),
                 false => check_payload(name, payload),
             };
             checked.map_err(|why| Refused::BadPayload { job: name.clone(), why })?;

@@ -126,9 +126,9 @@ pub async fn run(cx: &Context, Args { plugin, from, choice }: Args) -> Result<()
     };
 
     if let Some(path) = from {
-        let text = std::fs::File::open(&path)
-            .and_then(|file| files::read_text(file, 16 * limits::RECORDING + 2 * limits::PAYLOAD));
-        let read = text.map_err(anyhow::Error::from).and_then(|text| Portable::read(&text));
+        let most = 16 * limits::RECORDING + 2 * limits::PAYLOAD;
+        let file = cx.open(&path).await;
+        let read = file.and_then(|file| Portable::read(&files::read_text(file, most)?));
         let Portable { job, recording } =
             read.with_context(|| format!("cannot read {} as a recording", path.display()))?;
         let replayed = player.replay(&job, &recording).await?;

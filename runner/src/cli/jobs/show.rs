@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::admin::Admin;
 use crate::cli::Context;
-use crate::cli::output::{Table, indented, json_line, say, say_attempt};
+use crate::cli::output::{Table, indented, json_line, say, say_attempt, whole_if_small};
 use crate::engine::{JobDetail, JobView, StepView};
 use crate::job::State;
 use crate::limits::shorten;
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, admin: &Admin, args: Args) -> Result<()> {
-    print_job(cx, &admin.in_full(admin.job(&args.id).await?).await?)
+    print_job(cx, admin, &admin.job(&args.id).await?).await
 }
 
 fn field(name: &str, value: Option<impl Display>) -> Result<()> {
@@ -45,9 +45,9 @@ fn print_steps(steps: &[StepView], count: usize) -> Result<()> {
     table.flush()
 }
 
-pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
+pub async fn print_job(cx: &Context, admin: &Admin, detail: &JobDetail) -> Result<()> {
     if cx.json {
-        return json_line(detail);
+        return json_line(&admin.in_full(detail.clone()).await?);
     }
     let JobDetail { job, history, steps, step_count, children, earlier_runs, namesakes } = detail;
     field("Id", Some(&job.id))?;
@@ -63,8 +63,8 @@ pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
     field("Attempts", Some(job.attempts))?;
     let lost = || format!("{} whose worker never reported; each may have run in part", job.lost);
     field("Lost", (job.lost > 0).then(lost))?;
-    field("Payload", Some(&job.payload))?;
-    field("Result", job.result.as_ref())?;
+    field("Payload", Some(whole_if_small(&job.payload)))?;
+    field("Result", job.result.as_ref().map(whole_if_small))?;
     field("Error", job.error.as_ref())?;
     field("Unique", job.unique.as_ref())?;
     field("Group", job.group.as_ref())?;
@@ -87,7 +87,10 @@ pub fn print_job(cx: &Context, detail: &JobDetail) -> Result<()> {
             "\nAn earlier run, accepted at {}, {} at {}",
             run.accepted, run.state, run.ended
         ))?;
-        field("Payload", Some(&run.payload).filter(|old| old.get() != job.payload.get()))?;
+        field(
+            "Payload",
+            Some(&run.payload).filter(|old| old.get() != job.payload.get()).map(whole_if_small),
+        )?;
         field("Error", run.error.as_ref())?;
         run.history.iter().try_for_each(say_attempt)?;
     }

@@ -106,7 +106,7 @@ async fn render(admin: &Admin, failed: &Kept<Failed>, draft: Option<(&Submitted,
             }
         }
         div.row.actions {
-            button.primary form="edit" { "Save and retry" }
+            button.primary form="edit" { @if stored.is_some() { "Retry" } @else { "Save and retry" } }
             @if calls.is_some() { a.button href={ "/failure/recording?id=" (id) } { "Download the recording" } }
             (action(&format!("/failure/forget?id={id}&version={version}"), "Forget", Some("Remove this failed job for good?")))
         }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::{Id, Site};
 use crate::admin::{Admin, Error, Order};
 use crate::engine::{AttemptRecord, EarlierRun, JobDetail, StepKind, StepState};
-use crate::job::{self, Json, glimpse, pretty};
+use crate::job::{self, BlobRef, Json, glimpse, pretty};
 use crate::limits::{self, KIB, shorten};
 use crate::time::{Period, Time};
 use crate::web::frame::{Back, Page, Refresh, Reply, done, sentence};
@@ -28,7 +28,12 @@ pub fn run_button(id: &str, label: &str) -> Markup {
 }
 
 fn json_block(value: &Json) -> Markup {
-    html! { pre.card tabindex="0" { (shorten(&pretty(value.get()), 256 * KIB)) } }
+    let stored = BlobRef::of(value);
+    let text = stored.map_or_else(|| pretty(value.get()), |blob| pretty(&blob.small_fields()));
+    html! {
+        @if let Some(blob) = stored { p.soft { "It has " (limits::bytes(blob.bytes)) ", and only its small fields are shown. " code { "jobwick jobs show --json" } " prints all that is kept." } }
+        pre.card tabindex="0" { (shorten(&text, 256 * KIB)) }
+    }
 }
 
 fn attempts(history: &[AttemptRecord]) -> Markup {

@@ -27,17 +27,26 @@ struct Open {
     length: u64,
 }
 
+/// As in a folder, the whole address of an object stands for its key.
+fn own_key(key: &str) -> &str {
+    key.strip_prefix("s3://").and_then(|rest| rest.split_once('/')).map_or(key, |(_, key)| key)
+}
+
+fn place(name: &str, key: &str) -> (String, String) {
+    (name.into(), own_key(key).into())
+}
+
 impl Harness {
     /// Puts a file under `[files.NAME]`.
     pub fn file(&mut self, name: &str, key: &str, content: impl AsRef<[u8]>) -> &mut Self {
         let file = File { content: content.as_ref().into(), content_type: None };
-        self.files.stored.insert((name.into(), key.into()), file);
+        self.files.stored.insert(place(name, key), file);
         self
     }
 
     /// A file's content, if its write has finished.
     pub fn stored(&self, name: &str, key: &str) -> Option<&[u8]> {
-        self.files.stored.get(&(name.into(), key.into())).map(|file| &file.content[..])
+        self.files.stored.get(&place(name, key)).map(|file| &file.content[..])
     }
 
     /// Makes every call on `[files.NAME]` fail as in an outage, or ends that.
@@ -80,6 +89,7 @@ pub mod host {
     ) -> Answer<T> {
         let [name, key] =
             ["name", "key"].map(|field| request[field].as_str().unwrap_or_default().to_owned());
+        let key = super::own_key(&key).to_owned();
         answer(call, request, |harness| {
             let has_bad_part = key.split('/').any(|part| ["", ".", ".."].contains(&part));
             if has_bad_part || key.len() > 1024 || key.contains(|c: char| c.is_ascii_control()) {
@@ -200,7 +210,7 @@ pub mod host {
     pub fn finish(handle: u32) -> Answer<()> {
         let Open { name, key, file, .. } = take(handle)?;
         call::<()>("files.finish", request(&name, &key), |_, _| Value::Null)?;
-        with(|harness, _| harness.files.stored.insert((name, key), file));
+        with(|harness, _| harness.files.stored.insert(super::place(&name, &key), file));
         Ok(())
     }
 
