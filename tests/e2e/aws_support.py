@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 from zipfile import ZipFile
 
 import boto3
@@ -94,12 +94,13 @@ class Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, headers, body = self.server.reply(self, sent)
         self.send_response(status)
-        for name, value in {**headers, "Content-Length": str(len(body))}.items():
+        # The answer to a HEAD states the length of a body that it does not have.
+        for name, value in {"Content-Length": str(len(body)), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
-    do_POST = do_GET
+    do_DELETE = do_HEAD = do_POST = do_PUT = do_GET
 
     def log_message(self, format: str, *args: object) -> None:
         """Keeps a line per request out of the test's output."""
@@ -141,6 +142,7 @@ class Call:
     """The JSON protocols' name for it; for the others, the path."""
     body: bytes
     answer: bytes = b"{}"
+    method: str = "POST"
 
     @property
     def input(self) -> Json:
@@ -163,16 +165,23 @@ class Recorder(Server):
         super().__init__()
 
     def reply(self, request: Handler, body: bytes) -> Reply:
-        service = request.headers["Authorization"].split("/")[3]
+        # A presigned request has its credential in the query.
+        query = parse_qs(urlsplit(request.path).query)
+        credential = request.headers["Authorization"] or query["X-Amz-Credential"][0]
+        service = credential.split("/")[3]
         target = request.headers.get("X-Amz-Target")
-        call = Call(service, target.rpartition(".")[2] if target else request.path, body)
+        operation = target.rpartition(".")[2] if target else request.path
+        call = Call(service, operation, body, method=request.command)
         headers = {name: value for name, value in request.headers.items() if name != "host"}
         with closing(http.client.HTTPConnection(urlsplit(LOCALSTACK).netloc)) as upstream:
             upstream.request(request.command, request.path, body, headers)
             response = upstream.getresponse()
             call.answer = response.read()
         self.calls.append(call)
-        kept = {k: v for k, v in response.getheaders() if k.lower().startswith(("x-", "content-t"))}
+        passed_on = ("x-", "content-type", "content-range", "etag", "last-modified")
+        kept = {k: v for k, v in response.getheaders() if k.lower().startswith(passed_on)}
+        if request.command == "HEAD":
+            kept["Content-Length"] = response.getheader("Content-Length", "0")
         return response.status, kept, call.answer
 
     def sent(self) -> list[tuple[Json, int]]:

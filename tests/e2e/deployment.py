@@ -10,15 +10,19 @@ import base64
 import email
 import json
 import os
+import struct
 import subprocess
 import unittest
+import zlib
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from email.utils import parseaddr
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
-from urllib.parse import parse_qs, unquote
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from aws_support import REPO, Call, Json, Project, Queue, Recorder, Site, arn, aws, wait_for
 
@@ -104,6 +108,32 @@ http = ["${public:SITE}"]
 plugin = "PLUGINS/probe.wasm"
 mail = true
 
+[jobs.thumbnail]
+plugin = "PLUGINS/thumbnail.wasm"
+files = ["uploads", "thumbnails"]
+
+[jobs.files]
+plugin = "PLUGINS/probe.wasm"
+files = ["thumbnails", "exports"]
+
+[jobs.large]
+plugin = "PLUGINS/probe.wasm"
+
+[files.uploads]
+url = "s3://shop-uploads"
+read_only = true
+
+[files.thumbnails]
+url = "s3://shop-media/small"
+
+[files.exports]
+url = "s3://shop-exports"
+
+[[routes]]
+from = "s3"
+match = "shop-uploads"
+job = "thumbnail"
+
 [mail]
 transport = "ses"
 from = "Shop <jobs@example.com>"
@@ -167,11 +197,14 @@ def setUpModule() -> None:
     aws("ssm").put_parameter(Name="/shop/key", Value="a-parameter", Type="SecureString")
     aws("secretsmanager").create_secret(Name="shop/api", SecretString='{"token": "a-secret"}')
     aws("ses").verify_email_identity(EmailAddress="jobs@example.com")
+    for bucket in ("shop-uploads", "shop-media", "shop-exports"):
+        aws("s3").create_bucket(Bucket=bucket)
 
     operator.run("bundle")
     variables = {
         "bundle": str(operator.zip),
         "environment": {"SITE": site.url},
+        "allowed_sources": {"default": ["arn:aws:s3:::shop-uploads"]},
         "function_environment": {
             who: {"AWS_ENDPOINT_URL": recorders[who].url} for who in ("jobs", "control")
         },
@@ -214,6 +247,107 @@ def wait_until_asleep(job: str, steps: int) -> None:
 def send_numbers(batch: str, count: int, *arguments: str) -> None:
     (producer.folder / "numbers.jsonl").write_text("".join(f"{n + 1}\n" for n in range(count)))
     producer.run("send", "double", "--from", "numbers.jsonl", "--batch", batch, *arguments)
+
+
+def keys_in(bucket: str, prefix: str = "") -> list[str]:
+    listed = aws("s3").list_objects_v2(Bucket=bucket, Prefix=prefix)
+    return [found["Key"] for found in listed.get("Contents", [])]
+
+
+def open_uploads(bucket: str) -> list[Json]:
+    return list(aws("s3").list_multipart_uploads(Bucket=bucket).get("Uploads", []))
+
+
+def black_png(side: int) -> bytes:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        checksum = zlib.crc32(kind + data)
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", checksum)
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress(bytes((side + 1) * side)))
+    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
+
+
+def make_due(name: str, sweep: Json) -> None:
+    """Stores a `Sweep` of core/src/engine/payloads. The runner's own come due only in minutes."""
+    item = {
+        "pk": {"S": "sweeps"},
+        "sk": {"S": f"{0:015} {name}"},
+        "ver": {"N": "1"},
+        "val": {"B": json.dumps([1, sweep]).encode()},
+    }
+    aws("dynamodb").put_item(TableName=outputs["table"]["name"], Item=item)
+
+
+class Files(unittest.TestCase):
+    def test_an_upload_runs_the_job_that_makes_its_thumbnail(self) -> None:
+        target = {"QueueArn": outputs["queues"]["default"]["arn"], "Events": ["s3:ObjectCreated:*"]}
+        aws("s3").put_bucket_notification_configuration(
+            Bucket="shop-uploads", NotificationConfiguration={"QueueConfigurations": [target]}
+        )
+        aws("s3").put_object(Bucket="shop-uploads", Key="black cat.png", Body=black_png(400))
+        (key,) = wait_for("the thumbnail", lambda: keys_in("shop-media", "small/"))
+        self.assertEqual(key, "small/black cat.jpg")
+        made = aws("s3").get_object(Bucket="shop-media", Key=key)
+        self.assertEqual((made["ContentType"], made["Body"].read(2)), ("image/jpeg", b"\xff\xd8"))
+
+    def test_a_job_writes_in_parts_lists_and_deletes_and_a_failed_write_leaves_nothing(
+        self,
+    ) -> None:
+        lines = 9 * 1024  # Of 1 KiB each, and a part has 8 MiB.
+        calls = [
+            {"write": ["exports", "rows.txt", lines, []]},
+            {"read": ["exports", "rows.txt", 1024, 8]},
+            {"delete": ["exports", "rows.txt"]},
+            {"stat": ["exports", "rows.txt"]},
+            {"list": ["thumbnails", "none"]},
+            {"try": {"write": ["exports", "unfinished.txt", lines, ["fail"]]}},
+        ]
+        (ended,) = producer.json("send", "files", json.dumps(calls), "--wait", "--timeout", "90s")
+        self.assertEqual(ended["result"][:5], [[], "00000001", None, None, []])
+        wait_for("the upload's abort", lambda: not open_uploads("shop-exports"))
+        self.assertEqual(keys_in("shop-exports"), [])
+
+    def test_a_large_payload_and_result_go_through_the_modules_bucket(self) -> None:
+        size, bucket = 2 * 1024 * 1024, outputs["payload_bucket"]["name"]
+        rows = producer.folder / "large.jsonl"
+        rows.write_text(json.dumps({"pad": "p" * size, "result": size}))
+        for name, sender in (("producer", producer), ("operator", operator)):
+            sender.run("send", "large", "--from", rows.name, "--batch", f"large-{name}")
+        for batch in ("large-producer", "large-operator"):
+            (member,) = wait_for(batch, partial(operator.json, "batch", "results", batch))
+            self.assertEqual(member["error"], None)
+            result = member["result"]
+            self.assertEqual((result["got"], result["pad"].count("x")), (size, size))
+        self.assertGreaterEqual(len(keys_in(bucket)), 4)
+
+    def test_the_tick_sweeps_an_unused_payload_and_the_uploads_of_dead_attempts(self) -> None:
+        bucket, blob = outputs["payload_bucket"]["name"], f"{0:064}-unused"
+        aws("s3").put_object(Bucket=bucket, Key=blob, Body=b"{}")
+        make_due(blob, {"blob": blob})
+        noted = aws("s3").create_multipart_upload(Bucket="shop-media", Key="small/cut.jpg")
+        aws("s3").create_multipart_upload(Bucket="shop-exports", Key="cut.csv")
+        began = datetime.now(UTC).isoformat()
+        for files, upload in (
+            ("thumbnails", {"path": "small/cut.jpg", "id": noted["UploadId"]}),
+            ("exports", {"path": "cut.csv", "id": None}),
+        ):
+            make_due(files, {"upload": {"files": files, "upload": {**upload, "began": began}}})
+
+        def is_swept() -> bool:
+            tick()
+            uploads = open_uploads("shop-media") + open_uploads("shop-exports")
+            return not uploads and not keys_in(bucket, blob)
+
+        wait_for("the sweep", is_swept)
+
+    def test_the_doctor_finds_a_prefix_that_is_not_granted(self) -> None:
+        moved = CONFIG.replace("s3://shop-media/small", "s3://shop-media/tiny")
+        project = Project(Path(self.enterContext(TemporaryDirectory())), moved, SITE=site.url)
+        found = project.attempt("--json", "doctor")
+        self.assertEqual(found.returncode, 1, found.stderr)
+        (finding,) = map(json.loads, found.stdout.splitlines())
+        self.assertIn("no grant to write s3://shop-media/tiny/", finding["problem"])
 
 
 class Jobs(unittest.TestCase):
@@ -446,6 +580,34 @@ class Need(NamedTuple):
     action: str
     resource: str
     sender: str | None = None
+    prefix: str | None = None
+
+
+def need_of_s3(call: Call) -> Need:
+    address = urlsplit(call.operation)
+    query = parse_qs(address.query, keep_blank_values=True)
+    bucket, _, key = unquote(address.path[1:]).partition("/")
+    resource = f"arn:aws:s3:::{bucket}/{key}" if key else f"arn:aws:s3:::{bucket}"
+    # The names in the query tell the operations apart, except those of a signature or a range.
+    ignored = ("X-Amz-", "prefix", "max-keys", "start-after")
+    names = sorted(name for name in query if not name.startswith(ignored))
+    match call.method, bool(key), names:
+        case "GET", False, ["list-type"]:
+            return Need("s3:ListBucket", resource, prefix=query.get("prefix", [""])[0])
+        case "GET", False, ["uploads"]:
+            return Need("s3:ListBucketMultipartUploads", resource)
+        case "GET" | "HEAD", True, []:
+            return Need("s3:GetObject", resource)
+        case "PUT", True, [] | ["partNumber", "uploadId"]:
+            return Need("s3:PutObject", resource)
+        case "POST", True, ["uploads"] | ["uploadId"]:
+            return Need("s3:PutObject", resource)
+        case "DELETE", True, []:
+            return Need("s3:DeleteObject", resource)
+        case "DELETE", True, ["uploadId"]:
+            return Need("s3:AbortMultipartUpload", resource)
+        case _:
+            raise AssertionError(f"what IAM action does s3 {call.method} {call.operation} need?")
 
 
 def needs_of(call: Call) -> Iterator[Need]:
@@ -462,6 +624,8 @@ def needs_of(call: Call) -> Iterator[Need]:
                 yield Need("ssm:GetParameters", arn("ssm", f"parameter/{name.lstrip('/')}"))
         case "secretsmanager", ["GetSecretValue"]:
             yield Need("secretsmanager:GetSecretValue", json.loads(call.answer)["ARN"])
+        case "s3", _:
+            yield need_of_s3(call)
         case "ses", _:
             form = parse_qs(call.body.decode())
             mail = email.message_from_bytes(base64.b64decode(form["RawMessage.Data"][0]))
@@ -506,6 +670,8 @@ def applies(statement: Json, need: Need) -> bool:
             return True
         case {"StringLike": {"ses:FromAddress": senders}}:
             return any(fnmatchcase(need.sender or "", pattern) for pattern in senders)
+        case {"StringLike": {"s3:prefix": prefixes}}:
+            return any(fnmatchcase(need.prefix or "", pattern) for pattern in prefixes)
         case condition:
             raise AssertionError(f"this test cannot evaluate {condition}")
 
@@ -518,10 +684,18 @@ class Permissions(unittest.TestCase):
     """These judge the calls of the tests above, which come first by name."""
 
     def test_every_call_is_allowed(self) -> None:
+        # `doctor` tries each location of the files, and takes a refusal as "could not check".
+        optional = {
+            "operator": {
+                Need("s3:ListBucket", "arn:aws:s3:::shop-uploads", prefix=""),
+                Need("s3:ListBucket", "arn:aws:s3:::shop-media", prefix="small/"),
+                Need("s3:ListBucket", "arn:aws:s3:::shop-exports", prefix=""),
+            }
+        }
         for who in recorders:
             with self.subTest(who):
-                policy = statements(who)
-                self.assertEqual([need for need in needs(who) if not allows(policy, need)], [])
+                policy, required = statements(who), needs(who) - optional.get(who, set())
+                self.assertEqual([need for need in required if not allows(policy, need)], [])
 
     def test_every_granted_action_was_used(self) -> None:
         logs = {"logs:CreateLogStream", "logs:PutLogEvents"}  # Lambda writes them.
@@ -536,7 +710,7 @@ class Permissions(unittest.TestCase):
                 used = {need.action for need in needs(who)}
                 self.assertEqual(granted - used - unseen.get(who, set()), set())
 
-    def test_the_check_refuses_another_action_resource_or_sender(self) -> None:
+    def test_the_check_refuses_another_action_resource_sender_or_prefix(self) -> None:
         jobs, producing = statements("jobs"), statements("producer")
         refused = {need.action for need in needs("jobs") if not allows(producing, need)}
         self.assertLessEqual({"sqs:SendMessage", "ssm:GetParameters", "ses:SendRawEmail"}, refused)
@@ -545,6 +719,10 @@ class Permissions(unittest.TestCase):
             Need("dynamodb:GetItem", arn("dynamodb", "table/other")),
             Need("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:other-AbCdEf")),
             Need("ses:SendRawEmail", arn("ses", "identity/example.com"), "other@example.org"),
+            Need("s3:PutObject", "arn:aws:s3:::shop-uploads/a.png"),
+            Need("s3:GetObject", "arn:aws:s3:::shop-media/invoices/a.pdf"),
+            Need("s3:ListBucket", "arn:aws:s3:::shop-media", prefix="small"),
+            Need("s3:DeleteObject", f"{outputs['payload_bucket']['arn']}/a"),
         ):
             self.assertFalse(allows(jobs, need), need)
 
