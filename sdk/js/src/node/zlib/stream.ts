@@ -79,8 +79,9 @@ class ZlibStream extends Transform {
   override _read(size: number): void {
     const resume = this._resume;
     this._resume = undefined;
-    if (resume) resume();
-    else super._read(size);
+    resume?.();
+    // The rest of a piece may give no output, and then no other `_read` comes to take the next one.
+    super._read(size);
   }
 
   override _flush(done: TransformCallback): void {
