@@ -38,6 +38,53 @@ test("a database that is down leaves no file, and one with no answer fails the t
   await expect(new Harness().run(handlers.export, { rows: 2 })).rejects.toThrow("Harness.sql");
 });
 
+test("a database that is down in a pipe ends the run, and the next one works", async () => {
+  const harness = new Harness().sqlDown("shop", "SELECT").sql("shop", "SELECT", ORDERS);
+  const run = await harness.run(handlers.gzip, { rows: 2 });
+  expect(run).toMatchObject({ outcome: "retry", message: "cannot reach the database", logs: [] });
+  expect(harness.storedKeys("out")).toEqual([]);
+  expect(await harness.run(handlers.gzip, { rows: 2 })).toMatchObject({ outcome: "ok", logs: [] });
+});
+
+test("each unfinished write is warned of, and stays out of the next run", async () => {
+  const harness = new Harness();
+  expect((await harness.run(handlers.unfinished)).logs).toEqual([
+    { level: "warn", message: expect.stringMatching(/"half" in out is not stored.*`close\(\)`/) },
+    { level: "warn", message: expect.stringMatching(/"late" in out is not stored.*`await`/) },
+  ]);
+  const next = await harness.run(async (cx: Context) => {
+    const writers = ["a", "b"].map((key) => cx.files("out").write(key));
+    await new Promise((done) => setTimeout(done, 50));
+    for (const writer of writers) writer.close();
+  });
+  expect(next).toMatchObject({ outcome: "ok", logs: [] });
+  expect(harness.storedFile("out", "b")?.text).toBe("");
+});
+
+test("a whole address means its key", async () => {
+  const harness = new Harness().file("out", "s3://other/in/a", "hi");
+  const run = await harness.run((cx: Context) => {
+    const files = cx.files("out");
+    const key = files.stat("s3://shop/in/a")?.key;
+    files.put("s3://shop/b", files.read("s3://shop/in/a").text());
+    files.delete("s3://shop/in/a");
+    return [key, files.url("s3://shop/b")];
+  });
+  expect(run.result).toEqual(["in/a", "https://files.test/out/b"]);
+  expect(harness.storedKeys("out")).toEqual(["b"]);
+  expect(harness.storedFile("out", "s3://shop/b")).toMatchObject({ key: "b", text: "hi" });
+  for (const key of ["s3://shop", "s3://shop/", "s3://shop/../a", "s3://a/s3://b/c"]) {
+    const { message } = await harness.run((cx: Context) => cx.files("out").get(key));
+    expect(message).toContain("is not a valid key");
+  }
+});
+
+test("a replay matches a whole address as it was written", async () => {
+  const key = "s3://shop/a";
+  const path = recorded(["files.stat", { name: "out", key }, { ok: null }]);
+  expect((await replay((cx: Context) => cx.files("out").stat(key), path)).outcome).toBe("ok");
+});
+
 test("an outage is retried, and files last from run to run", async () => {
   const harness = new Harness().file("out", "original", "hi").filesDown("out");
   expect(await harness.run(handlers.copy)).toMatchObject({ error: { kind: "error" } });

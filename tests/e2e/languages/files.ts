@@ -3,6 +3,7 @@
 
 import { deepStrictEqual as equal, ok, rejects, throws } from "node:assert";
 import { Readable } from "node:stream";
+import { createGzip, gunzipSync } from "node:zlib";
 import { type Context, type Files, Permanent } from "./jobwick.ts";
 
 const MIB = 1024 * 1024;
@@ -77,6 +78,16 @@ export const checks: Record<string, (files: Files, cx: Context) => unknown> = {
     equal(files.list(), []);
   },
 
+  async "a bare value in place of options is refused"(files) {
+    for (const bare of [86_400_000, "text/csv", true, null, [], new Date()] as never[]) {
+      throws(() => files.url("a", bare), { name: "Permanent", message: /url\(key, { expiresMs/ });
+      throws(() => files.read("a", bare), /write `read\(key, { offset/);
+      throws(() => files.put("a", "", bare), /write `put\(key, content, { contentType/);
+      await rejects(files.write("a", "", bare), /write `write\(key, source, { contentType/);
+    }
+    equal(files.list(), []);
+  },
+
   async "a large file is read in pieces, whole or in part"(files) {
     const bytes = pattern(2 * MIB + 5);
     files.put("large", bytes);
@@ -139,6 +150,15 @@ export const checks: Record<string, (files: Files, cx: Context) => unknown> = {
     await files.write("b", packed.pipeThrough(new DecompressionStream("gzip")));
     equal(await new Response(files.read("b")).text(), "hello");
     equal(Buffer.concat(await Readable.from(files.read("b")).toArray()).toString(), "hello");
+  },
+
+  async "gzip takes chunks that fill its output"(files) {
+    const lines = Array.from({ length: 30_000 }, (_, n) => `${n},customer ${n % 5000},${n / 4}\n`);
+    const text = lines.join("");
+    const chunks = [];
+    for (let at = 0; at < text.length; at += 65_540) chunks.push(text.slice(at, at + 65_540));
+    await files.write("a.gz", Readable.from(chunks).pipe(createGzip()));
+    ok(gunzipSync(files.read("a.gz").bytes()).toString() === text);
   },
 
   async "a source that throws leaves the old file"(files) {
@@ -260,7 +280,18 @@ export default {
   },
 
   unfinished(cx: Context) {
-    cx.files("out").write("half").write(pattern(MIB));
+    const files = cx.files("out");
+    files.write("half").write(pattern(MIB));
+    files.write("late", slowly(..."a long time after the handler has returned"));
+    files.write("given up").abort();
+  },
+
+  /** `pipe` passes no error on, so one from the database is uncaught. */
+  async gzip(cx: Context, { rows }: { rows: number }) {
+    function* csv() {
+      for (const { id } of cx.sql("shop").stream(ORDERS, [rows])) yield `${id}\n`;
+    }
+    await cx.files("out").write("orders.csv.gz", Readable.from(csv()).pipe(createGzip()));
   },
 
   /** Gives how many rows there are, if `stream` and `query` agree on them. */

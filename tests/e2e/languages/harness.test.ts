@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { Harness, replay } from "jobwick/testing";
 import { expect, test } from "vitest";
 import handlers, { type Step } from "./act.ts";
-import { type Context, handler, Snooze } from "./jobwick.ts";
+import { type Context, handler, Permanent, Snooze } from "./jobwick.ts";
 
 const SITE = "https://site.test";
 
@@ -76,6 +76,49 @@ test("the clock, chance, vars and the log are the job's while it runs", async ()
   expect(run.logs).toEqual([{ level: "warn", message: "2 left" }]);
   expect(process.env.COLOUR).toBeUndefined();
   expect(Date.now()).toBeGreaterThan(1000);
+});
+
+function stray(): never {
+  throw new Permanent("stray");
+}
+
+const pause = (ms: number) => new Promise((done) => setTimeout(done, ms));
+
+test.each<[string, () => unknown]>([
+  ["a timer", () => setTimeout(stray)],
+  ["a tick", () => process.nextTick(stray)],
+  ["a microtask", () => queueMicrotask(stray)],
+  ["a promise", () => Promise.resolve().then(stray)],
+])("an error that nothing catches in %s ends the run", async (_, start) => {
+  for (const rest of [() => pause(20), () => new Promise(() => {})]) {
+    const run = await new Harness().run(async (cx: Context) => {
+      cx.enqueue("next");
+      start();
+      await rest();
+    });
+    expect(run).toMatchObject({ outcome: "permanent", message: "stray", enqueued: [] });
+  }
+});
+
+test("a rejection may be handled late, and the handler's own error comes before it", async () => {
+  const late = await new Harness().run(async () => {
+    const rejected = Promise.resolve().then(stray);
+    await pause(5);
+    return rejected.catch(() => "handled");
+  });
+  expect(late.result).toBe("handled");
+
+  const own = await new Harness().run(async () => {
+    Promise.resolve().then(stray);
+    await pause(5);
+    throw new Error("own");
+  });
+  expect(own.message).toBe("Error: own");
+});
+
+test("an error in a timer that is left over does not fail the next run", async () => {
+  expect((await new Harness().run(() => void setTimeout(stray, 50))).outcome).toBe("ok");
+  expect((await new Harness().run(() => pause(100))).outcome).toBe("ok");
 });
 
 test("payloads and rows keep every digit", async () => {

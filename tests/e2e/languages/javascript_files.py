@@ -22,7 +22,7 @@ from support import (
     start_site,
 )
 
-JOBS = "check export copy unfinished compare interleave regret"
+JOBS = "check export gzip copy unfinished compare interleave regret"
 MIB = 1024 * 1024
 DEFAULT_FUEL = 100_000_000_000
 
@@ -134,6 +134,17 @@ class OnTheRunner(unittest.TestCase):
     def test_an_unfinished_write_leaves_nothing(self) -> None:
         self.assertEqual(self.work("unfinished")["state"], "succeeded")
         self.assertEqual([path for path in self.out.rglob("*") if path.is_file()], [])
+
+    def test_each_unfinished_write_is_warned_of(self) -> None:
+        half, late = self.succeed("unfinished")["logs"]
+        self.assertEqual((half["level"], late["level"]), ("warn", "warn"))
+        self.assertRegex(half["message"], r'"half" in out is not stored.*`close\(\)`')
+        self.assertRegex(late["message"], '"late" in out is not stored.*`await`')
+
+    def test_an_uncaught_error_in_a_pipe_ends_the_attempt(self) -> None:
+        ran = self.ask("run", "gzip", '{"rows": "many"}')
+        self.assertIn("many", ran["error"]["message"])
+        self.assertEqual(ran["logs"], [])
 
     def test_a_write_to_a_read_only_folder_is_denied(self) -> None:
         self.out.mkdir()

@@ -12,6 +12,19 @@ const LARGEST_PIECE = 1024 * 1024;
 /** The sandbox's async generators have this method. See sandbox/generators.ts. */
 const FOR_EACH = Symbol.for("jobwick.forEach");
 
+/** The writers that are neither closed nor aborted, each with its warning in case it stays so. */
+const unfinished = new Map<FileWriter, string>();
+
+/** For a job that has succeeded, since nothing else would show that a file is missing. */
+export function warnOfUnfinishedWrites(): void {
+  for (const warning of unfinished.values()) host.job.log("warn", warning);
+}
+
+/** For the harness, where code that is left over could use its handle in a later attempt. */
+export function abortUnfinishedWrites(): void {
+  for (const writer of unfinished.keys()) writer.abort();
+}
+
 /** Text is written as UTF-8. */
 export type FileContent = string | ArrayBufferView | ArrayBufferLike;
 
@@ -62,10 +75,11 @@ export class FileWriter {
   #buffer: Uint8Array | undefined;
   #buffered = 0;
 
-  /** Use `Files.write`. */
-  constructor(handle: number, key: string) {
+  /** Use `Files.write`. `warning` is logged if the job succeeds while this is still open. */
+  constructor(handle: number, key: string, warning: string) {
     this.#handle = handle;
     this.#key = key;
+    unfinished.set(this, warning);
   }
 
   /** Adds to the file. The caller may reuse the bytes at once. An error aborts the write. */
@@ -103,6 +117,7 @@ export class FileWriter {
   }
 
   #release(): void {
+    unfinished.delete(this);
     this.#handle = undefined;
     this.#text = "";
     this.#buffer = undefined;

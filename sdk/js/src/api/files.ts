@@ -43,6 +43,15 @@ export interface WriteOptions {
   contentType?: string;
 }
 
+const NOT_CLOSED = "its writer was never closed; call `close()`, or `abort()` to give it up";
+const NOT_AWAITED = "the handler returned before its write had ended; `await` the write";
+
+/** A bare value, as in `url(key, 60_000)`, has no fields, so it would be dropped in silence. */
+function checkOptions(options: unknown, example: string): void {
+  if (Object.prototype.toString.call(options) === "[object Object]") return;
+  throw new Permanent(`options are an object, not ${kindOf(options)}; write \`${example}\``);
+}
+
 /** A cast would turn a misspelt field into a file named `undefined`. */
 function keyOf(key: string): string {
   if (typeof key !== "string") throw new Permanent(`a file's key is text, not ${kindOf(key)}`);
@@ -75,6 +84,7 @@ export class Files {
   put(key: string, content: FileContent, options?: WriteOptions): void;
   put(key: string, content: FileContent | Blob, options?: WriteOptions): Promise<void> | undefined;
   put(key: string, content: FileContent | Blob, options: WriteOptions = {}): unknown {
+    checkOptions(options, 'put(key, content, { contentType: "text/csv" })');
     if (isBlob(content)) return this.#writeFrom(key, content, options);
     if (!isContent(content)) {
       const advice = isIterable(content) ? "; for an iterable or a stream, use `write`" : "";
@@ -121,6 +131,7 @@ export class Files {
 
   /** A link from which anyone can download the file. It lasts 1 hour, or from 1 s to 7 days. */
   url(key: string, options: { expiresMs?: number } = {}): string {
+    checkOptions(options, "url(key, { expiresMs: 86_400_000 })");
     const { expiresMs, ...others } = options;
     noOthers(others);
     const how = JSON.stringify({ expires_ms: optional(expiresMs, millis) });
@@ -150,6 +161,7 @@ export class Files {
   }
 
   #open(key: string, options: ReadOptions): FileReader | undefined {
+    checkOptions(options, "read(key, { offset: 0, length: 1024 })");
     const { offset, length, ...others } = options;
     noOthers(others);
     const range = { offset: byteCount("offset", offset), length: byteCount("length", length) };
@@ -157,12 +169,13 @@ export class Files {
     return opened ? new FileReader(opened[0], Number(opened[1])) : undefined;
   }
 
-  #create(key: string, options: WriteOptions): FileWriter {
+  #create(key: string, options: WriteOptions, whyLost = NOT_CLOSED): FileWriter {
     const { contentType, ...others } = options;
     noOthers(others);
     const how = JSON.stringify({ content_type: optional(contentType, text) });
     const handle = callHost(() => host.files.create(this.#name, keyOf(key), how));
-    return new FileWriter(handle, key);
+    const file = `the file ${JSON.stringify(key)} in ${this.#name}`;
+    return new FileWriter(handle, key, `${file} is not stored, since ${whyLost}`);
   }
 
   async #writeFrom(key: string, given: unknown, options: WriteOptions): Promise<void> {
@@ -171,10 +184,11 @@ export class Files {
       throw new Permanent(`\`write\` takes ${kinds}, not ${kindOf(given)}`);
     }
     const source = given as FileSource;
-    const contentType = options.contentType ?? ((isBlob(source) && source.type) || undefined);
     let writer: FileWriter;
     try {
-      writer = this.#create(key, { ...options, contentType });
+      checkOptions(options, 'write(key, source, { contentType: "text/csv" })');
+      const contentType = options.contentType ?? ((isBlob(source) && source.type) || undefined);
+      writer = this.#create(key, { ...options, contentType }, NOT_AWAITED);
     } catch (error) {
       await giveUp(source);
       throw error;

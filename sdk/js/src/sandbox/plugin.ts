@@ -2,6 +2,7 @@
 // attempt starts from a snapshot of what that leaves behind.
 
 import { JobError, Permanent, Retry, Snooze } from "../api/errors.ts";
+import { warnOfUnfinishedWrites } from "../api/file-writer.ts";
 import { callHandler, type Handler } from "../api/handler.ts";
 import { stringifyJson } from "../api/json.ts";
 import { hasPendingSteps } from "../api/steps.ts";
@@ -61,7 +62,9 @@ export function createPlugin({ host, program, provided, lines, plan }: Parts): {
     run(name, payload) {
       connect(host);
       try {
-        return { tag: "ok", val: stringifyJson(runToEnd(start(name, payload), hasPendingSteps)) };
+        const val = stringifyJson(runToEnd(start(name, payload), hasPendingSteps));
+        warnOfUnfinishedWrites();
+        return { tag: "ok", val };
       } catch (error) {
         return failure(error);
       }

@@ -33,12 +33,15 @@ export class Cutoff {
     return caller.run(this, handler);
   }
 
+  /** Ends the attempt from outside the handler's code. */
+  reach(): void {
+    this.#error ??= new Error("the attempt has ended; in the runner, this code would not run");
+    this.#announce?.();
+  }
+
   /** Ends the attempt, or throws again if it has ended. */
   stop(): never {
-    if (!this.#error) {
-      this.#error = new Error("the attempt has ended; in the runner, this code would not run");
-      this.#announce?.();
-    }
+    this.reach();
     if (++this.#throws > MOST_THROWS) {
       // Such a loop never yields, so not even the test's timeout could end it.
       writeSync(process.stderr.fd, ENDLESS_LOOP);
@@ -46,6 +49,11 @@ export class Cutoff {
     }
     throw this.#error;
   }
+}
+
+/** That of the attempt from which the running code was started, if any. */
+export function callersCutoff(): Cutoff | undefined {
+  return caller.getStore();
 }
 
 /** Whether the running code is left over from an attempt that was cut off. */
@@ -70,12 +78,3 @@ export function guard(host: Partial<Host>): Partial<Host> {
   }
   return host;
 }
-
-// A wait may throw in a task that nothing awaits yet. The test runner would report that as a fault
-// of the test, and no listener can keep an event from the other listeners.
-process.emit = new Proxy(process.emit, {
-  apply(emit, self, values) {
-    const isStrayError = values[0] === "unhandledRejection" || values[0] === "uncaughtException";
-    return (isStrayError && isCutOff()) || Reflect.apply(emit, self, values);
-  },
-});

@@ -3,7 +3,7 @@
 import type { Host } from "../host.ts";
 import type { Attempt } from "./attempt.ts";
 import { Handles } from "./handles.ts";
-import { keyProblem, type Shelf } from "./shelf.ts";
+import { bareKey, keyProblem, type Shelf } from "./shelf.ts";
 import { type Answer, type Body, bytesOf, fail } from "./world.ts";
 
 // These are the runner's.
@@ -69,10 +69,10 @@ export function filesOf(attempt: Attempt): Host["files"] {
   return {
     stat: (name, key) =>
       answer("stat", { name, key }, (shelf) => {
-        const file = shelf.files.get(key);
+        const file = shelf.get(key);
         if (!file) return null;
         const { size, modified, contentType } = file;
-        return JSON.stringify({ key, size, modified, content_type: contentType });
+        return JSON.stringify({ key: file.key, size, modified, content_type: contentType });
       }),
 
     page: (name, prefix, after) =>
@@ -84,7 +84,7 @@ export function filesOf(attempt: Attempt): Host["files"] {
         return JSON.stringify({ files, next: all.length > PAGE_FILES ? files.at(-1)?.key : null });
       }),
 
-    delete: (name, key) => answer("delete", { name, key }, (shelf) => shelf.files.delete(key)),
+    delete: (name, key) => answer("delete", { name, key }, (shelf) => shelf.delete(key)),
 
     link: (name, key, options) =>
       answer("url", { name, key }, () => {
@@ -92,7 +92,8 @@ export function filesOf(attempt: Attempt): Host["files"] {
         if (ms < SHORTEST_LINK_MS || ms > LONGEST_LINK_MS) {
           refuse("a link lasts from 1 second to 7 days");
         }
-        return `https://files.test/${[name, ...key.split("/")].map(encodeURIComponent).join("/")}`;
+        const parts = [name, ...bareKey(key).split("/")];
+        return `https://files.test/${parts.map(encodeURIComponent).join("/")}`;
       }),
 
     open(name, key, options) {
@@ -100,7 +101,7 @@ export function filesOf(attempt: Attempt): Host["files"] {
       const { offset = 0, length = null } = JSON.parse(options);
       let bytes: Uint8Array = new Uint8Array();
       const size = answer<number | null>("open", { name, key, offset, length }, (shelf) => {
-        const file = shelf.files.get(key);
+        const file = shelf.get(key);
         if (!file) return null;
         bytes = file.bytes.subarray(offset, length === null ? undefined : offset + length);
         return bytes.length;

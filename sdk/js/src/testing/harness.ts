@@ -116,7 +116,7 @@ export class Harness {
 
   /** A file, with its `bytes` and its `text`, unless there is none. */
   storedFile(name: string, key: string): StoredFile | undefined {
-    return this.#world.shelf(name).files.get(key);
+    return this.#world.shelf(name).get(key);
   }
 
   /** The keys of all the files of this name, in order. */

@@ -3,6 +3,7 @@
 
 import { format } from "node:util";
 import { JobError, Permanent, Retry, Snooze } from "../api/errors.ts";
+import { abortUnfinishedWrites, warnOfUnfinishedWrites } from "../api/file-writer.ts";
 import { callHandler, type Handler } from "../api/handler.ts";
 import { parseJson, stringifyJson } from "../api/json.ts";
 import { forgetTransactions } from "../api/sql.ts";
@@ -13,6 +14,7 @@ import { guard } from "./cutoff.ts";
 import { replaceGlobals } from "./globals.ts";
 import { finishRequests, routeRequestsTo } from "./network.ts";
 import { emptyRun, type Run } from "./run.ts";
+import { Strays } from "./strays.ts";
 import { Unscripted } from "./unscripted.ts";
 import { describeWait, finishWait } from "./waits.ts";
 import type { World } from "./world.ts";
@@ -38,6 +40,16 @@ async function endingOf(handler: Handler, json: string): Promise<Ending> {
   }
 }
 
+/** Weighs the handler's own ending, if it came to one, against what else befell the attempt. */
+function verdict(attempt: Attempt, strays: Strays, own: Ending | undefined): Ending | undefined {
+  if (attempt.cutoff.isReached && !strays.fatal) {
+    // What the handler returned or threw after the cutoff does not count.
+    return attempt.refusal ? failure(attempt.refusal) : undefined;
+  }
+  if (own && own.outcome !== "ok") return own;
+  return strays.first ? failure(strays.first.error) : own;
+}
+
 /** Runs the handler once. It gives no ending if the job is now suspended. */
 async function runAttempt(
   attempt: Attempt,
@@ -49,8 +61,13 @@ async function runAttempt(
   const restoreGlobals = replaceGlobals(attempt);
   connect(guard(attempt.host()));
   routeRequestsTo(attempt);
-  const ending = await Promise.race([cutoff.watch(() => endingOf(handler, json)), cutoff.reached]);
+  const strays = new Strays(cutoff);
+  const own = await Promise.race([cutoff.watch(() => endingOf(handler, json)), cutoff.reached]);
   await finishRequests();
+  strays.finish();
+  const ending = verdict(attempt, strays, own ?? undefined);
+  if (ending?.outcome === "ok") warnOfUnfinishedWrites();
+  abortUnfinishedWrites();
   routeRequestsTo(undefined);
   connect(undefined);
   restoreGlobals();
@@ -58,10 +75,8 @@ async function runAttempt(
   forgetTransactions();
 
   if (attempt.unscripted) throw attempt.unscripted;
-  if (!cutoff.isReached) return ending as Ending;
-  // What the handler returned or threw after the cutoff does not count.
   if (attempt.refusal instanceof Unscripted) throw attempt.refusal;
-  return attempt.refusal ? failure(attempt.refusal) : undefined;
+  return ending;
 }
 
 /** Sends what the job holds, and the children that it calls. */

@@ -35,6 +35,11 @@ export interface StoredFile extends FileEntry {
   text: string;
 }
 
+/** As a folder does on the runner, a shelf stands for a whole bucket: `s3://BUCKET/KEY` means KEY. */
+export function bareKey(key: string): string {
+  return key.replace(/^s3:\/\/[^/]*\//, "");
+}
+
 function whyInvalid(key: string): string | undefined {
   const parts = key.split("/");
   if (key === "" || Buffer.byteLength(key) > LONGEST_KEY) return "it must have 1 to 1,024 bytes";
@@ -47,8 +52,8 @@ function whyInvalid(key: string): string | undefined {
 
 /** Why the runner would refuse a key, if it would. */
 export function keyProblem(key: string): string | undefined {
-  const why = whyInvalid(key);
-  return why && `${JSON.stringify(key)} is not a valid key: ${why}`;
+  const why = whyInvalid(bareKey(key));
+  return why && `${JSON.stringify(bareKey(key))} is not a valid key: ${why}`;
 }
 
 function byBytes(one: string, other: string): number {
@@ -57,13 +62,21 @@ function byBytes(one: string, other: string): number {
 
 /** The files of one name in the config. */
 export class Shelf {
-  readonly files = new Map<string, StoredFile>();
+  readonly #files = new Map<string, StoredFile>();
   isDown = false;
+
+  get(key: string): StoredFile | undefined {
+    return this.#files.get(bareKey(key));
+  }
+
+  delete(key: string): void {
+    this.#files.delete(bareKey(key));
+  }
 
   /** It keeps `bytes`, so nothing else may change them. */
   store(key: string, bytes: Uint8Array, contentType: string | undefined, now: number): void {
-    this.files.set(key, {
-      key,
+    this.#files.set(bareKey(key), {
+      key: bareKey(key),
       size: bytes.length,
       modified: new Date(now).toISOString(),
       contentType:
@@ -77,7 +90,7 @@ export class Shelf {
 
   /** In the order of their keys' bytes. */
   list(prefix: string, after = ""): StoredFile[] {
-    return [...this.files.values()]
+    return [...this.#files.values()]
       .filter(({ key }) => key.startsWith(prefix) && byBytes(key, after) > 0)
       .sort((one, other) => byBytes(one.key, other.key));
   }

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from .._host import Failure
 from .._json import dumps
 from ._answers import Recording, body_bytes
-from ._folders import Folder, StoredFile, problem_with_key
+from ._folders import Folder, StoredFile, bare_key, problem_with_key
 from ._handles import Handles
 from ._transfers import Clock
 
@@ -72,7 +72,7 @@ class Files:
 
     def stat(self, name: str, key: str) -> Any:
         def describe(folder: Folder) -> str | None:
-            file = folder.files.get(key)
+            file = folder.get(key)
             return dumps(_entry(file) | {"content_type": file.content_type}) if file else None
 
         return self._ask("stat", {"name": name, "key": key}, describe)
@@ -87,13 +87,13 @@ class Files:
         return self._ask("list", {"name": name, "prefix": prefix, "after": after}, describe)
 
     def delete(self, name: str, key: str) -> None:
-        self._ask("delete", {"name": name, "key": key}, lambda folder: folder.files.pop(key, None))
+        self._ask("delete", {"name": name, "key": key}, lambda folder: folder.delete(key))
 
     def link(self, name: str, key: str, options: str) -> Any:
         expires_ms = json.loads(options).get("expires_ms", _SHORTEST_LINK_MS)
         if not _SHORTEST_LINK_MS <= expires_ms <= _LONGEST_LINK_MS:
             raise Failure("permanent", "a link lasts from 1 second to 7 days")
-        link = f"https://files.test/{quote(name)}/{quote(key)}"
+        link = f"https://files.test/{quote(name)}/{quote(bare_key(key))}"
         return self._ask("url", {"name": name, "key": key}, lambda _: link)
 
     def open(self, name: str, key: str, options: str) -> tuple[int, int] | None:
@@ -103,9 +103,10 @@ class Files:
         reading = _Reading(name, key)
 
         def start(folder: Folder) -> int | None:
-            if key not in folder.files:
+            file = folder.get(key)
+            if file is None:
                 return None
-            reading.content = folder.files[key].content[offset:][:length]
+            reading.content = file.content[offset:][:length]
             return len(reading.content)
 
         request = {"name": name, "key": key, "offset": offset, "length": length}

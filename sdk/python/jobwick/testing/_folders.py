@@ -30,6 +30,11 @@ class StoredFile(FileInfo):
         return self.content.decode()
 
 
+def bare_key(key: str) -> str:
+    """As on the runner, a folder stands for a whole bucket: `s3://BUCKET/KEY` means KEY."""
+    return re.sub(r"^s3://[^/]*/", "", key)
+
+
 def _why_invalid(key: str) -> str | None:
     parts = key.split("/")
     if not 1 <= len(key.encode()) <= _LONGEST_KEY:
@@ -46,8 +51,8 @@ def _why_invalid(key: str) -> str | None:
 
 
 def problem_with_key(key: str) -> str | None:
-    why = _why_invalid(key)
-    return why and f"{dumps(key)} is not a valid key: {why}"
+    why = _why_invalid(bare_key(key))
+    return why and f"{dumps(bare_key(key))} is not a valid key: {why}"
 
 
 @cache
@@ -60,15 +65,22 @@ class Folder:
     """The files of one name in the config."""
 
     def __init__(self) -> None:
-        self.files: dict[str, StoredFile] = {}
+        self._files: dict[str, StoredFile] = {}
         self.is_down = False
 
+    def get(self, key: str) -> StoredFile | None:
+        return self._files.get(bare_key(key))
+
+    def delete(self, key: str) -> None:
+        self._files.pop(bare_key(key), None)
+
     def store(self, key: str, content: bytes, content_type: str | None, now_us: int) -> None:
+        key = bare_key(key)
         guess = _content_types().get(PurePosixPath(key).suffix.lower(), "application/octet-stream")
         modified = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=now_us)
-        self.files[key] = StoredFile(key, len(content), modified, content_type or guess, content)
+        self._files[key] = StoredFile(key, len(content), modified, content_type or guess, content)
 
     def listed(self, prefix: str = "", after: str = "") -> list[StoredFile]:
         # The order of code points is also the order of UTF-8's bytes.
-        keys = sorted(key for key in self.files if key.startswith(prefix) and key > after)
-        return [self.files[key] for key in keys]
+        keys = sorted(key for key in self._files if key.startswith(prefix) and key > after)
+        return [self._files[key] for key in keys]

@@ -125,7 +125,7 @@ class Harness:
 
     def stored_file(self, name: str, key: str) -> StoredFile | None:
         """A file, with its `content` and its `text`, or `None` if there is none."""
-        return self._world.folders[name].files.get(key)
+        return self._world.folders[name].get(key)
 
     def stored_keys(self, name: str) -> list[str]:
         """The keys of all the files of this name, in order."""

@@ -35,6 +35,31 @@ def test_files_last_from_run_to_run_and_an_outage_is_retried() -> None:
         harness.file("in", "../a", "")
 
 
+def test_a_whole_address_means_its_key() -> None:
+    def move(cx: Context, _: None) -> object:
+        files, address = cx.files("out"), "s3://shop/in/a"
+        info = files.stat(address)
+        files.put("s3://shop/b", files.read(address).read())
+        files.delete(address)
+        return info and info.key, files.url("s3://shop/b")
+
+    harness = Harness().file("out", "s3://other/in/a", "hi")
+    assert harness.run(move).result == ["in/a", "https://files.test/out/b"]
+    assert harness.stored_keys("out") == ["b"]
+    file = harness.stored_file("out", "s3://shop/b")
+    assert file and (file.key, file.text) == ("b", "hi")
+    for key in ("s3://shop", "s3://shop/", "s3://shop/../a", "s3://a/s3://b/c"):
+        assert "is not a valid key" in harness.run(stored.copy_file, key).message
+
+
+def test_a_replay_matches_a_whole_address_as_it_was_written(tmp_path: Path) -> None:
+    def look(cx: Context, _: None) -> object:
+        return cx.files("out").stat("s3://shop/a")
+
+    file = recording(tmp_path, ("stat", {"key": "s3://shop/a"}, {"ok": None}))
+    assert replay(look, file).outcome == "ok"
+
+
 def test_a_write_that_failed_is_never_finished() -> None:
     def write(cx: Context, _: None) -> None:
         with cx.files("out").write("a.gz") as out, gzip.GzipFile(fileobj=out, mode="wb"):
