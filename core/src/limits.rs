@@ -118,6 +118,8 @@ pub const IDLE: Duration = Duration::from_secs(30);
 pub const IDLE_CONNECTIONS: usize = 16_384;
 /// Connections to the dashboard, or to a worker's endpoint.
 pub const CLIENTS: usize = 1024;
+/// The bytes of large requests that they may be sending at once.
+pub const LARGE_BODIES: usize = 2 * WITH_PAYLOAD;
 /// Log lines that wait for a slow reader.
 pub const LOG_BACKLOG: usize = 16_384;
 

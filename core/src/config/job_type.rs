@@ -136,6 +136,11 @@ impl JobType {
         origins.chain(databases).chain(files).chain(mail).filter(|_| self.breaker)
     }
 
+    /// The breakers that may park one of its jobs. That of `[payloads]` spares the small ones.
+    pub fn breakers(&self) -> impl Iterator<Item = String> {
+        self.dependencies().chain(self.breaker.then(|| Self::PAYLOADS_DEPENDENCY.into()))
+    }
+
     /// A refusal, with the config line that would allow the call.
     pub fn denied(&self, why: &str, line: &str) -> Fault {
         Fault::new(
@@ -151,6 +156,7 @@ impl JobType {
         Fault::new(Kind::ResponseSize, message)
     }
 
+    pub const PAYLOADS_DEPENDENCY: &str = "payloads";
     pub const MAIL_DEPENDENCY: &str = "mail";
 
     pub fn database_dependency(name: &str) -> String {

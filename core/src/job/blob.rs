@@ -3,17 +3,17 @@
 //! It is JSON too, so it goes wherever the value would: into messages, lines, journals and history.
 //! It keeps the value's small fields, so that limits, searches and lists need not fetch the blob.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
+use regex::Regex;
 use serde_json::value::RawValue;
 
 use super::{Json, derived_id, field_text, json, sha256};
 use crate::limits::KIB;
 
-const START: &str = r#"{"$jobwick:blob":""#;
-const BEFORE_SIZE: &str = r#"","$bytes":"#;
+/// An id is the content's SHA-256 in this many digits, a hyphen, and 16 random digits.
 const DIGEST: usize = 64;
-/// The content's SHA-256, a hyphen, and 16 random digits.
-const ID: usize = DIGEST + 17;
 
 /// A field of at most this size is kept, while there is room.
 const SMALL_FIELD: usize = 256;
@@ -37,16 +37,19 @@ impl<'a> BlobRef<'a> {
     pub const LARGEST: usize = 4 * ROOM;
 
     pub fn of(value: &'a RawValue) -> Option<Self> {
-        let (id, rest) = value.get().strip_prefix(START)?.split_at_checked(ID)?;
-        let rest = rest.strip_prefix(BEFORE_SIZE)?;
-        let (bytes, rest) = rest.split_at(rest.find([',', '}'])?);
-        let is_safe = id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-        is_safe.then_some(Self { id, bytes: bytes.parse().ok()?, rest })
+        // A relay may have written the message again, with spaces.
+        static HEAD: LazyLock<Regex> = LazyLock::new(|| {
+            let id = r#""\$jobwick:blob"\s*:\s*"([0-9a-f]{64}-[0-9a-f]{16})""#;
+            Regex::new(&format!(r#"^\{{\s*{id}\s*,\s*"\$bytes"\s*:\s*([0-9]+)\s*,?"#)).unwrap()
+        });
+        let text = Some(value.get()).filter(|_| poses_as_blob(value))?;
+        let (head, [id, bytes]) = HEAD.captures(text)?.extract();
+        Some(Self { id, bytes: bytes.parse().ok()?, rest: &text[head.len()..] })
     }
 
     /// As a JSON object.
     pub fn small_fields(&self) -> String {
-        format!("{{{}", self.rest.trim_start_matches(','))
+        format!("{{{}", self.rest)
     }
 
     pub fn new_id(value: &RawValue) -> String {
@@ -77,10 +80,10 @@ impl<'a> BlobRef<'a> {
     }
 }
 
-/// Whether new JSON could be taken for a reference, once it is on one line.
+/// Whether it starts as a reference does.
 pub fn poses_as_blob(value: &RawValue) -> bool {
     let inside = value.get().strip_prefix('{').map(str::trim_start);
-    inside.is_some_and(|inside| inside.starts_with(&START[1..START.len() - 2]))
+    inside.is_some_and(|inside| inside.starts_with(r#""$jobwick:blob""#))
 }
 
 /// What ids and keys are derived from. A value that is stored twice has one identity.
@@ -140,8 +143,17 @@ mod tests {
     }
 
     #[test]
+    fn a_reference_outlasts_being_written_again_with_spaces() {
+        let id = BlobRef::new_id(&json(&1));
+        let spaced = format!(r#"{{ "$jobwick:blob": "{id}", "$bytes": 7, "order": 1 }}"#);
+        let spaced = RawValue::from_string(spaced).unwrap();
+        let blob = BlobRef::of(&spaced).unwrap();
+        assert_eq!((blob.id, blob.bytes, &*blob.small_fields()), (&*id, 7, r#"{ "order": 1 }"#));
+    }
+
+    #[test]
     fn a_reference_cannot_name_a_path() {
-        let id = format!("../{}", "a".repeat(ID - 3));
+        let id = format!("../{}", &BlobRef::new_id(&json(&1))[3..]);
         assert_eq!(BlobRef::of(&json(&value!({ "$jobwick:blob": id, "$bytes": 1 }))), None);
     }
 }

@@ -17,6 +17,7 @@ struct Event {
 
 #[derive(Deserialize)]
 struct Upload {
+    bucket: String,
     key: String,
 }
 
@@ -34,9 +35,11 @@ fn shrink(picture: &[u8]) -> ImageResult<Vec<u8>> {
 /// Returns the thumbnails' keys.
 fn thumbnail(cx: &Context, event: Event) -> Result<Vec<String>, Error> {
     let mut made = Vec::new();
-    for Upload { key } in event.records {
+    for Upload { bucket, key } in event.records {
+        // The whole address finds it, even where `uploads` is only a prefix of the bucket.
+        let address = format!("s3://{bucket}/{key}");
         // It may have been removed since its event was sent.
-        let Some(picture) = cx.files("uploads").get(&key)? else { continue };
+        let Some(picture) = cx.files("uploads").get(&address)? else { continue };
         let jpeg = shrink(&picture)
             .map_err(|error| Error::permanent(format!("{key} is no picture: {error}")))?;
         let target = Path::new(&key).with_extension("jpg").to_string_lossy().into_owned();
@@ -63,13 +66,14 @@ mod tests {
         let mut harness = Harness::new();
         harness.file("uploads", "in/a.png", png.get_ref()).file("uploads", "b.png", "text");
 
-        let run = harness
-            .run(thumbnail, json!({ "records": [{ "key": "in/a.png" }, { "key": "gone.png" }] }));
+        let upload = |key| json!({ "bucket": "shop", "key": key });
+        let run =
+            harness.run(thumbnail, json!({ "records": [upload("in/a.png"), upload("gone.png")] }));
         assert_eq!(run.outcome, Outcome::Ok(json!(["in/a.jpg"])));
         let small = image::load_from_memory(harness.stored("thumbnails", "in/a.jpg").unwrap());
         assert_eq!(small.unwrap().dimensions(), (200, 50));
 
-        let run = harness.run(thumbnail, json!({ "records": [{ "key": "b.png" }] }));
+        let run = harness.run(thumbnail, json!({ "records": [upload("b.png")] }));
         assert!(matches!(run.outcome, Outcome::Permanent(why) if why.contains("no picture")));
     }
 }

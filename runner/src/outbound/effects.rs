@@ -71,6 +71,23 @@ pub struct SqlWrites {
     uncommitted: bool,
 }
 
+fn words(sql: &str) -> impl Iterator<Item = &str> {
+    sql.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty())
+}
+
+/// Whether nothing is lost if the statement is stopped halfway. In doubt, it says no.
+pub fn only_reads(sql: &str) -> bool {
+    let is_among =
+        |word: &str, list: &[&str]| list.iter().any(|own| own.eq_ignore_ascii_case(word));
+    let mut words = words(sql);
+    match words.next().unwrap_or_default() {
+        first if is_among(first, &["with"]) => {
+            !words.any(|word| is_among(word, &["insert", "update", "delete", "merge"]))
+        }
+        first => is_among(first, &["select", "values", "table", "show"]),
+    }
+}
+
 impl SqlWrites {
     pub fn is_in_transaction(&self) -> bool {
         self.in_transaction
@@ -78,8 +95,7 @@ impl SqlWrites {
 
     /// Whether the statement, which the server may have run, leaves a lasting change.
     pub fn lasts(&mut self, sql: &str) -> bool {
-        let mut words =
-            sql.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+        let mut words = words(sql);
         match &*words.next().unwrap_or_default().to_ascii_lowercase() {
             "select" | "show" | "values" | "describe" | "set" | "savepoint" | "release" => false,
             "rollback" if words.any(|word| word.eq_ignore_ascii_case("to")) => false,

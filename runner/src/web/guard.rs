@@ -8,6 +8,9 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::builder::NonEmptyStringValueParser as NotEmpty;
 use subtle::ConstantTimeEq;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::limits;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -219,6 +222,7 @@ pub(super) async fn guard(
     let mut response = match admit(&access, service, &request) {
         Ok(rights) => {
             request.extensions_mut().insert(rights);
+            let _room = room_for_body(request.headers()).await;
             next.run(request).await
         }
         Err((status, why)) => refuse(&request, status, why),
@@ -227,4 +231,13 @@ pub(super) async fn guard(
         .headers_mut()
         .extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
+}
+
+/// Large bodies take turns, so that many at once do not use up the memory.
+async fn room_for_body(headers: &HeaderMap) -> Option<SemaphorePermit<'static>> {
+    static ROOM: Semaphore = Semaphore::const_new(limits::LARGE_BODIES);
+    let length: usize = headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()?;
+    let length =
+        Some(length.min(limits::WITH_PAYLOAD)).filter(|length| *length > limits::MESSAGE)?;
+    ROOM.acquire_many(length as u32).await.ok()
 }

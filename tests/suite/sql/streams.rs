@@ -34,6 +34,17 @@ pub(super) async fn rows_stream(server: &Server, is_postgres: bool) {
     }
     assert_has(world.error("rows", stream(&[], "SELECT * FROM absent", &[], 1)).await, "absent");
     if is_postgres {
+        // A write is made whole, and its error is seen, however few of its rows are wanted.
+        let write =
+            "INSERT INTO seen SELECT generate_series(1, 200000) RETURNING n, repeat('x', 100)";
+        let mut unread = stream(&[], write, &[], 2);
+        unread["after"] = "SELECT 0".into();
+        world.result("rows", unread).await;
+        let count = world.result("rows", stream(&[], "SELECT 1, ''", &[], 0)).await;
+        assert_eq!(count[2], 200_001);
+        let broken = "INSERT INTO seen VALUES (1 / 0) RETURNING n, ''";
+        assert_has(world.error("rows", stream(&[], broken, &[], 0)).await, "division by zero");
+
         // An error after many rows must not pass for the end.
         let late = "SELECT 1 / (90000 - n), repeat('x', 200) FROM generate_series(1, 100000) n";
         for inside in [&[][..], &[insert]] {

@@ -46,6 +46,8 @@ async fn files_are_put_got_listed_and_deleted(place: Place) {
         (json!({ "read": ["out", "report.csv", 99, 4] }), json!("")),
         // A folder is no file.
         (json!({ "get": ["out", "reports"] }), Value::Null),
+        (json!({ "delete": ["out", "reports/2/b.csv"] }), Value::Null),
+        (json!({ "put": ["out", "reports", ""] }), Value::Null),
         (json!({ "put": ["out", "report.csv", ""] }), Value::Null),
         (json!({ "get": ["out", "report.csv"] }), json!("")),
         (json!({ "delete": ["out", "report.csv"] }), Value::Null),
@@ -87,10 +89,7 @@ async fn nothing_leaves_its_prefix_or_its_grant(place: Place) {
     assert_eq!(ask(&world, json!({ "get": ["out", "%2e%2e/other/a"] })).await, Value::Null);
     assert_eq!(ask(&world, json!({ "list": ["in", ""] })).await, json!(["a"]));
     for prefix in ["../", "../other", "/"] {
-        let listed = ask(&world, json!({ "try": { "list": ["in", prefix] } })).await;
-        assert!(
-            listed == json!([]) || listed[0].is_string() && listed.to_string().contains("valid")
-        );
+        assert_has(refusal(json!({ "list": ["in", prefix] })).await, "no key starts with");
     }
     if let Place::Folder(_) = place {
         assert_eq!(ask(&world, json!({ "get": ["in", "s3://any/a"] })).await, "kept");

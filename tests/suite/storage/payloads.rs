@@ -13,6 +13,7 @@ on_every_backend!(
     a_failed_job_keeps_its_payload_for_as_long_as_it_is_kept,
     a_job_that_waits_for_months_keeps_its_payload,
     keys_and_batches_treat_a_stored_payload_as_any_other,
+    an_outage_of_the_payloads_parks_large_jobs_and_no_small_one,
 );
 on_backends!([aws: Aws, postgres: Postgres, redis: Redis] with_nowhere_to_store_the_refusal_names_the_setting);
 on_servers!(a_migration_takes_the_payloads_along);
@@ -228,6 +229,64 @@ async fn a_payload_that_someone_has_removed_fails_its_job_and_says_so() {
     world.admin().retry_failure(world.failure(&id).await).await.unwrap();
     world.drain().await;
     assert_eq!(world.result_of(&id).await["got"], SIZE);
+}
+
+#[tokio::test]
+async fn an_edit_does_not_hide_that_a_chains_result_is_missing() {
+    let (world, place) = with_place(Backend::Embedded).await;
+    let mut job = world.job("large", json!({ "result": SIZE }));
+    job.chain = vec![Step { job: "child".into(), payload: None }];
+    world.send(job).await;
+    world.step(&world.engine).await;
+    for key in place.keys("blobs").await {
+        place.delete(&key).await;
+    }
+    world.drain().await;
+
+    let edit = Edit { payload: "{}", job: None, drop_steps: false };
+    let edited = world.admin().edit_failure(&world.failures().await[0], edit).await.unwrap();
+    world.admin().retry_failure(edited).await.unwrap();
+    world.drain().await;
+    assert_eq!(world.failure_kinds().await, [Kind::BadMessage]);
+}
+
+#[tokio::test]
+async fn a_payload_that_cannot_fit_its_jobs_memory_is_not_fetched() {
+    let world =
+        World::embedded("[jobs.large]\nplugin = \"@probe\"\nmemory = '1MiB'\nattempts = 1").await;
+    let id = world.send(large(&world, "large", json!({}))).await;
+    world.drain().await;
+    assert_has(&world.failure(&id).await.failure().error, "the payload of 1.0 MiB does not fit");
+}
+
+async fn an_outage_of_the_payloads_parks_large_jobs_and_no_small_one(backend: Backend) {
+    let mut place = Place::minio().await;
+    let world = World::new(backend, &format!("{JOBS}{}", place.table("payloads", "blobs"))).await;
+    let mut ids = Vec::new();
+    for _ in 0..4 {
+        ids.push(world.send(large(&world, "large", json!({}))).await);
+    }
+    let Place::Minio(server) = &mut place else { unreachable!() };
+    server.kill().await;
+    world.drain().await;
+    let mut passes_on = world.job("large", json!({ "result": SIZE }));
+    passes_on.chain = vec![Step { job: "child".into(), payload: None }];
+    ids.push(world.send(passes_on).await);
+    let small = world.send(world.job("large", json!({}))).await;
+    let only_shown = world.send(world.job("large", json!({ "result": SIZE }))).await;
+    world.pass(10 * MINUTE, 2).await;
+
+    assert_eq!(world.result_of(&small).await["got"], 0);
+    assert!(world.detail(&only_shown).await.job.truncated);
+    let breaker = world.engine.status().await.unwrap().breakers.remove(0);
+    assert_eq!((&*breaker.dependency, breaker.parked["large"]), ("payloads", 5));
+    server.start().await;
+    place.until_it_answers().await;
+    world.pass(20 * MINUTE, 10).await;
+    for id in ids {
+        assert_eq!(world.state(&id).await, State::Succeeded);
+    }
+    assert_eq!(world.site.events(), ["down", "recovered"]);
 }
 
 async fn a_migration_takes_the_payloads_along(backend: Backend) {

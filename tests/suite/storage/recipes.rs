@@ -40,7 +40,9 @@ async fn an_upload_gets_a_thumbnail(backend: Backend) {
         place.put(key, png.into_inner()).await;
     } else {
         place.put(key, png.into_inner()).await;
-        world.send(world.job("thumbnail", json!({ "records": [{ "key": key }] }))).await;
+        world
+            .send(world.job("thumbnail", json!({ "records": [{ "bucket": "shop", "key": key }] })))
+            .await;
     }
     eventually("a thumbnail is made", async || {
         world.drain().await;

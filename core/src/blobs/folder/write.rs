@@ -65,6 +65,7 @@ impl Writer for PartialFile {
             let parent = path.parent().expect("a key is under the root");
             let new_folders = parent.ancestors().take_while(|folder| !folder.exists()).count();
             std::fs::create_dir_all(parent)?;
+            remove_if_hollow(&path);
             file.persist(&path).map_err(|refused| refused.error)?;
             for folder in parent.ancestors().take(new_folders + 1) {
                 File::open(folder)?.sync_all()?;
@@ -83,6 +84,13 @@ impl Writer for PartialFile {
     fn held(&self) -> usize {
         self.held
     }
+}
+
+/// A folder outlasts its last file, and must not keep a new file from having its name.
+fn remove_if_hollow(path: &Path) -> Option<()> {
+    path.symlink_metadata().ok().filter(|entry| entry.is_dir())?;
+    path.read_dir().ok()?.try_for_each(|entry| remove_if_hollow(&entry.ok()?.path()))?;
+    std::fs::remove_dir(path).ok()
 }
 
 pub(super) fn remove_abandoned(root: &Path) -> io::Result<()> {

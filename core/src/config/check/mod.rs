@@ -338,7 +338,7 @@ fn schedule(config: &Config, at: &At, schedule: &Schedule) -> Checked {
     at.rule(
         "payload",
         schedule.payload.get().len() < limits::JOB,
-        "this payload is larger than a job may be",
+        "a schedule's payload must be under 1,008 KiB; put the data in a file",
     )?;
     let timing =
         "a schedule needs either `cron`, such as \"0 3 * * *\", or `every`, such as \"10s\"";

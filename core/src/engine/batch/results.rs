@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::count::Ending;
 use super::{Batches, member_key, member_partitions};
 use crate::backend::{Key, Range};
-use crate::engine::payloads::Payloads;
+use crate::engine::payloads::{BlobGone, Payloads};
 use crate::engine::records::{Kept, Pager, Records};
 use crate::job::{Envelope, Fault, Json, Membership, json, whole_size};
 
@@ -139,7 +139,16 @@ impl Results {
             && let Some(mut member) = self.sorted.pop_front()
         {
             bytes += member.weight();
-            member.load(&self.payloads).await?;
+            match member.load(&self.payloads).await {
+                // The other members are still wanted.
+                Err(error) if error.is::<BlobGone>() => {
+                    tracing::warn!(
+                        id = member.id,
+                        "a large value is missing, and only its small fields are given"
+                    );
+                }
+                loaded => loaded?,
+            }
             some.push(member);
         }
         Ok(some)

@@ -29,7 +29,14 @@ impl Processor {
         switches: &Switches,
     ) -> Result<(), Stop> {
         let is_probe = active.envelope.state.turns.iter().any(|turn| turn.probe);
-        for name in job.dependencies() {
+        if switches.circuits.is_empty() {
+            return Ok(());
+        }
+        // One with a small payload may have been parked for its result.
+        let may_be_large = active.envelope.has_blobs() || active.envelope.state.parked.is_some();
+        for name in
+            job.breakers().filter(|name| may_be_large || name != JobType::PAYLOADS_DEPENDENCY)
+        {
             let Some(circuit) = switches.circuits.get(&name) else { continue };
             let is_held = match circuit.state {
                 State::Open(_) => true,

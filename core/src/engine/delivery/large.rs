@@ -8,9 +8,10 @@ use anyhow::Result;
 use super::Processor;
 use super::admit::Stop;
 use super::process::ActiveJob;
+use crate::config::JobType;
 use crate::engine::history::kept_json;
 use crate::engine::payloads::{BlobGone, NowhereToStore, size_once_stored};
-use crate::job::{Envelope, Fault, Json, Kind, Outcome, Report};
+use crate::job::{Contact, Envelope, Fault, Health, Json, Kind, Outcome, Report, whole_size};
 use crate::limits;
 
 /// Whether the attempt has given something that must be stored.
@@ -24,11 +25,41 @@ pub(super) fn has_large(report: &Report) -> bool {
     in_outcome || report.effects.follow_ups.iter().any(|next| is_large(&next.envelope))
 }
 
+/// Tells the breaker of `[payloads]`. Whatever goes wrong there is no fault of the job's.
+pub(super) fn note_contact(report: &mut Report, health: Health) {
+    let dependency = JobType::PAYLOADS_DEPENDENCY.to_owned();
+    report.contacts.retain(|contact| contact.dependency != dependency);
+    report.contacts.push(Contact { dependency, health });
+}
+
+/// The report of an attempt that could not be given its payload.
+pub(super) fn unstarted(fault: Fault) -> Report {
+    let is_outage = fault.kind == Kind::Error;
+    let mut report = Report::from(Outcome::retry(fault));
+    if is_outage {
+        note_contact(&mut report, Health::DOWN);
+    }
+    report
+}
+
 impl Processor {
-    pub(super) async fn whole(&self, job: &Envelope) -> Result<Arc<Envelope>, Stop> {
-        let gone = match self.payloads.whole(job).await {
-            Ok(whole) => return Ok(whole.into()),
-            Err(error) => error.downcast::<BlobGone>()?,
+    /// The job as its handler sees it, or the fault with which its attempt fails before it starts.
+    pub(super) async fn whole(
+        &self,
+        job: &Envelope,
+        job_type: &JobType,
+    ) -> Result<Result<Arc<Envelope>, Fault>, Stop> {
+        let size = whole_size(&job.payload);
+        if size > job_type.memory.0 {
+            let size = limits::bytes(size);
+            let message =
+                format!("the payload of {size} does not fit the job's memory; raise `memory`");
+            return Ok(Err(Fault::new(Kind::Memory, message)));
+        }
+        let gone = match self.payloads.whole(job).await.map_err(|error| error.downcast()) {
+            Ok(whole) => return Ok(Ok(whole.into())),
+            Err(Err(error)) => return Ok(Err(self.transfer_fault(&error))),
+            Err(Ok(gone @ BlobGone(_))) => gone,
         };
         if self.payloads.has_ended(job, &gone.0).await? {
             tracing::info!(job = job.job, id = job.id, "not run: the job has ended before");
@@ -37,15 +68,25 @@ impl Processor {
         Err(Stop::Dead(Fault::new(Kind::BadMessage, gone)))
     }
 
+    fn transfer_fault(&self, error: &anyhow::Error) -> Fault {
+        let secrets = &self.setup.config().secrets;
+        Fault::new(Kind::Error, secrets.shorten(&format!("{error:#}"), limits::ERROR_MESSAGE))
+    }
+
     /// An attempt whose values cannot be stored has failed.
     pub(super) async fn store_large(&self, active: &mut ActiveJob<'_>, report: &mut Report) {
-        let Err(error) = self.try_store_large(active, report).await else { return };
-        let message =
-            active.setup.config.secrets.shorten(&format!("{error:#}"), limits::ERROR_MESSAGE);
-        report.outcome = match error.is::<NowhereToStore>() {
-            true => Outcome::Permanent(Fault::new(Kind::ResultSize, message)),
-            false => Outcome::retry(Fault::new(Kind::Error, message)),
-        };
+        match self.try_store_large(active, report).await {
+            // History alone may have gone without, which says nothing good of the server.
+            Ok(()) if active.is_result_cut => {}
+            Ok(()) => note_contact(report, Health::Up),
+            Err(error) if error.is::<NowhereToStore>() => {
+                report.outcome = Outcome::Permanent(Fault::new(Kind::ResultSize, error));
+            }
+            Err(error) => {
+                report.outcome = Outcome::retry(self.transfer_fault(&error));
+                note_contact(report, Health::DOWN);
+            }
+        }
     }
 
     async fn try_store_large(&self, active: &mut ActiveJob<'_>, report: &mut Report) -> Result<()> {
@@ -85,6 +126,7 @@ impl Processor {
                         id = job.id,
                         "history keeps only the result's start: {error:#}"
                     );
+                    active.is_result_cut = true;
                     kept_json(&shown, limits::HISTORY_PAYLOAD, &config.secrets).0
                 }
             });

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::Processor;
 use super::admit::Stop;
 use super::breakers::Verdict;
 use super::capacity::Permit;
+use super::{Processor, large};
 use crate::backend::{Delivery, Settlement};
 use crate::config::JobType;
 use crate::engine::batch::Ending;
@@ -22,7 +22,7 @@ use crate::engine::history::AttemptRecord;
 use crate::engine::ports::{Control, Invocation, Setup};
 use crate::engine::send::Unlisted;
 use crate::engine::steps::{Session, Taken};
-use crate::job::{Envelope, Fault, Finished, Json, Kind, Outcome, Progress, Report, Turn};
+use crate::job::{Envelope, Fault, Finished, Health, Json, Kind, Outcome, Progress, Report, Turn};
 use crate::time::{MINUTE, Period, SECOND, Time, doubled, jittered};
 
 /// A delivery that is being worked on.
@@ -46,6 +46,8 @@ pub(super) struct ActiveJob<'a> {
     pub journal: Option<Box<Taken>>,
     /// What history is to keep of a large result, where that is not the result itself.
     pub shown_result: Option<Json>,
+    /// That is only the result's start.
+    pub is_result_cut: bool,
     /// The deliveries that were lost before the attempt.
     lost: Option<u32>,
 }
@@ -100,6 +102,7 @@ impl Processor {
                 progress: None,
                 journal: None,
                 shown_result: None,
+                is_result_cut: false,
                 lost: None,
             };
             let settled = self.handle(&mut active).await;
@@ -141,7 +144,7 @@ impl Processor {
         if report.outcome.error().is_some_and(|error| error.kind == Kind::Cancelled) {
             return Box::pin(self.end_stopped(active, report)).await;
         }
-        if super::large::has_large(&report) {
+        if large::has_large(&report) {
             Box::pin(self.store_large(active, &mut report)).await;
         }
         let cut_off = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
@@ -186,8 +189,8 @@ impl Processor {
         let started = Instant::now();
         let envelope = active.envelope.clone();
         let whole = match envelope.has_blobs() {
-            true => Box::pin(self.whole(&envelope)).await?,
-            false => envelope.clone(),
+            true => Box::pin(self.whole(&envelope, job)).await?,
+            false => Ok(envelope.clone()),
         };
         let (records, payloads) = (self.records.clone(), self.payloads.clone());
         let steps = Arc::new(Session::new(records, payloads, envelope, timeout, active.fifo));
@@ -197,17 +200,24 @@ impl Processor {
         }
         let control = Arc::<Control>::default();
         let registration = self.running.register(active.envelope.clone(), control.clone(), began);
-        let invocation = Invocation {
+        let invocation = |envelope| Invocation {
             job: job.clone(),
-            envelope: whole,
+            envelope,
             timeout,
             shared: self.shared.clone(),
             steps: steps.clone(),
             time_calls: self.reporter.calls_are_wanted(),
             control: control.clone(),
         };
-        let report = active.setup.sandbox.run(invocation).await;
+        let is_fetched = whole.is_ok() && active.envelope.has_blobs();
+        let mut report = match whole {
+            Ok(whole) => active.setup.sandbox.run(invocation(whole)).await,
+            Err(fault) => large::unstarted(fault),
+        };
         drop(registration);
+        if is_fetched {
+            large::note_contact(&mut report, Health::Up);
+        }
         active.progress = *control.progress.lock();
         active.lost = Some(active.envelope.state.lost).filter(|lost| *lost > 0);
         active.permit.note_attempt(job, started.elapsed());

@@ -114,7 +114,7 @@ impl FailedJobs {
         if !self.records.commit(writes).await? {
             return Err(Unrepaired::Changed.into());
         }
-        self.payloads.release_job(&failed.job).await;
+        self.payloads.release_replaced(&failed.job, &edited.job).await;
         if !edit.keeps_steps(failed) {
             Journals(&self.records).remove(&failed.job).await?;
         }

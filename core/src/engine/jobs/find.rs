@@ -177,6 +177,8 @@ impl Jobs {
             *value = kept_json(value, usize::MAX, secrets).0;
         }
         job.truncated &= !has_payload || job.payload.get().len() <= limits::HISTORY_PAYLOAD;
+        let mut values = [&job.payload].into_iter().chain(&job.result);
+        job.truncated |= values.any(|value| BlobRef::of(value).is_some());
         Ok(())
     }
 

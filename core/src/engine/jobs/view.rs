@@ -33,7 +33,7 @@ pub struct JobView {
     pub until: Option<Time>,
     #[schema(value_type = Value)]
     pub payload: Json,
-    /// Long values of the payload have been cut or left out.
+    /// Long values of the payload or the result have been cut or left out.
     pub truncated: bool,
     #[schema(value_type = Value, required)]
     pub result: Option<Json>,
@@ -271,7 +271,7 @@ impl Scene {
 
     fn in_line(&self, view: &mut JobView, InLine { line, job, .. }: &InLine) {
         let job_type = self.config.jobs.get(&line.job);
-        let mut dependencies = job_type.into_iter().flat_map(|job_type| job_type.dependencies());
+        let mut dependencies = job_type.into_iter().flat_map(|job_type| job_type.breakers());
         let dependency = dependencies
             .find(|name| Some(&*Reason::tag(name)) == line.reason.dependency_tag())
             .map_or("a dependency".into(), |name| self.switches.shown(&name, &self.config));

@@ -107,9 +107,18 @@ impl Payloads {
     /// For a job that has succeeded, been cancelled or been forgotten. If this fails, the sweep
     /// finds out later.
     pub async fn release_job(&self, job: &Envelope) {
+        self.release(job, ids(job.blobs())).await;
+    }
+
+    /// Lets go of the blobs that an edit has replaced.
+    pub async fn release_replaced(&self, old: &Envelope, new: &Envelope) {
+        self.release(old, &ids(old.blobs()) - &ids(new.blobs())).await;
+    }
+
+    async fn release(&self, job: &Envelope, ids: BTreeSet<&str>) {
         let now = self.records.now();
         let mut writes = Vec::new();
-        for id in ids(job.blobs()) {
+        for id in ids {
             writes.push(put(keys::blob_ended(id, &job.id), &()).until(now + IN_TRANSIT));
             writes.push(Holder::Ended(job.id.clone()).write(id, now));
             writes.extend(handed_on(id, now));

@@ -17,13 +17,11 @@ use super::ports::LiveSetup;
 use super::records::Records;
 use crate::blobs::{Blobs, Cause, Key};
 use crate::job::{BlobRef, Envelope, Json};
-use crate::limits::{self, KIB};
-use crate::time::MINUTE;
+use crate::limits::{self, KIB, MIB};
+use crate::time::{MINUTE, SECOND};
 
-/// An upload or a download may take this long.
-const TRANSFER: Duration = MINUTE.saturating_mul(8);
-/// A new blob needs no other hold for this long.
-const UNHELD: Duration = TRANSFER.saturating_add(MINUTE.saturating_mul(2));
+/// A new blob needs no other hold for this long, which is over twice the longest upload.
+const UNHELD: Duration = MINUTE.saturating_mul(10);
 /// Of a job that is too large for a message, each payload above this size is stored.
 const WORTH_STORING: usize = 64 * KIB;
 
@@ -62,6 +60,11 @@ pub fn size_once_stored(job: &Envelope) -> Option<usize> {
     (size > limits::JOB).then_some(size - spared)
 }
 
+/// An upload or a download may take this long, so that a server which hangs holds no slot for good.
+fn transfer_time(bytes: usize) -> Duration {
+    limits::BACKEND_CALL + 4 * SECOND * (bytes.min(limits::PAYLOAD) / MIB) as u32
+}
+
 #[derive(Clone)]
 pub struct Payloads {
     setup: LiveSetup,
@@ -84,7 +87,8 @@ impl Payloads {
         let id = BlobRef::new_id(value);
         self.hold_upload(&id, self.records.now() + UNHELD).await?;
         let put = blobs.put(Key::new(&id)?, value.get().as_bytes().to_vec().into());
-        match timeout(TRANSFER, put).await.context("the upload of a large payload took too long")? {
+        let put = timeout(transfer_time(size), put).await;
+        match put.context("the upload to [payloads] took too long")? {
             Err(error) if error.cause == Cause::Missing => {
                 let why = match config.payloads {
                     Some(_) => "the bucket in [payloads] does not exist",
@@ -113,12 +117,12 @@ impl Payloads {
 
     /// Puts the value itself in the place of what stands for it.
     pub async fn load(&self, value: &mut Json) -> Result<()> {
-        let Some(BlobRef { id, .. }) = BlobRef::of(value) else { return Ok(()) };
+        let Some(BlobRef { id, bytes, .. }) = BlobRef::of(value) else { return Ok(()) };
         let blobs = self
             .blobs()?
             .ok_or_else(|| anyhow!("a large payload needs [payloads] in the config"))?;
-        let get = timeout(TRANSFER, blobs.get(Key::new(id)?)).await;
-        let content = get.context("the download of a large payload took too long")?;
+        let get = timeout(transfer_time(bytes), blobs.get(Key::new(id)?)).await;
+        let content = get.context("the download from [payloads] took too long")?;
         let content = content.context("cannot read from [payloads]")?;
         // A damaged blob is no more use than none.
         let text = content.and_then(|content| String::from_utf8(content).ok());

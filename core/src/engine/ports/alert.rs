@@ -133,10 +133,8 @@ impl Alert {
         error: Option<Fault>,
         lasted: Option<Duration>,
     ) -> Self {
-        let jobs = config
-            .jobs
-            .values()
-            .filter(|job| job.dependencies().any(|dependency| dependency == name));
+        let jobs =
+            config.jobs.values().filter(|job| job.breakers().any(|dependency| dependency == name));
         let name = config.secrets.text(name);
         Self {
             job: jobs.map(|job| &*job.name).collect::<Vec<_>>().join(", "),

@@ -19,6 +19,7 @@ use crate::job::{Fault, Kind};
 use crate::limits;
 use crate::outbound::CallError;
 use crate::outbound::contacts::Contacts;
+use crate::outbound::effects::only_reads;
 
 pub(super) struct Lent {
     stream: u32,
@@ -99,6 +100,7 @@ impl Sessions {
         contacts.effects().note(session.writes.lasts(sql));
         let is_in_transaction = session.writes.is_in_transaction();
 
+        let may_write = !only_reads(sql);
         let (pages, live) = mpsc::channel(1);
         let stop = CancellationToken::new();
         let (job, sql, stopped) = (job.clone(), sql.to_owned(), stop.clone());
@@ -115,7 +117,14 @@ impl Sessions {
         let stream =
             Stream { database: database.into(), live: Some(live), spool: None, failure: None };
         self.streams.insert(id, stream);
-        Ok(())
+        if !may_write {
+            return Ok(());
+        }
+        // A loop that ends early must neither undo a write nor miss its error.
+        contacts.start(&JobType::database_dependency(database));
+        self.take_back(database, contacts).await;
+        let failure = self.streams.get_mut(&id).and_then(|stream| stream.failure.take());
+        failure.inspect(|_| self.close_stream(id)).map_or(Ok(()), Err)
     }
 
     /// `None` or an error ends the stream.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::handles::{Reading, Writing};
 use super::{Answer, Attempt, Live, live, misuse, options, or_answer, store_down, wit};
-use crate::blobs::{Span, WriteOptions};
+use crate::blobs::{Key, Span, WriteOptions};
 use crate::config::JobType;
 use crate::job::{self, Fault};
 use crate::limits;
@@ -119,6 +119,9 @@ impl wit::files::Host for Attempt {
                     "a prefix may have at most {} bytes",
                     limits::FILE_KEY
                 )));
+            }
+            if Key::new(&format!("{prefix}x")).is_err() && prefix.len() < limits::FILE_KEY {
+                return Err(misuse(format!("no key starts with {prefix:?}")));
             }
             let page = place.call(&prefix, place.blobs.list(&prefix, after.as_deref())).await?;
             Ok(job::json(&page).to_string())

@@ -50,7 +50,7 @@ impl Terms {
         let dependency = line
             .reason
             .dependency_tag()
-            .and_then(|tag| job.as_ref()?.dependencies().find(|name| Reason::tag(name) == tag));
+            .and_then(|tag| job.as_ref()?.breakers().find(|name| Reason::tag(name) == tag));
         Self { reason: line.reason.clone(), config, switches, job, dependency, is_foreign: false }
     }
 
