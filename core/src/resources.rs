@@ -59,12 +59,14 @@ pub fn is_short_now() -> bool {
 pub async fn return_free_memory() {
     #[cfg(target_env = "gnu")]
     {
-        /// A block of this size is mapped by itself, and no more stays free at the top of a heap.
+        /// A block of this size is mapped by itself.
         const LARGE: i32 = 2 * crate::limits::MIB as i32;
+        /// No more stays free at the top of a heap. With less, each piece of a file gets new pages.
+        const SPARE: i32 = 2 * LARGE;
         // SAFETY: these take no pointer, and lock the heaps that they change.
         unsafe {
             libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE);
-            libc::mallopt(libc::M_TRIM_THRESHOLD, LARGE);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, SPARE);
         }
         loop {
             tokio::time::sleep(Duration::from_secs(2)).await;

@@ -80,9 +80,16 @@ def project_with(session: Session, plugin: str, tables: str, **settings: object)
     return project
 
 
-def one_job(project: Project, payload: object) -> Sample:
-    project.run("send", project.job, json.dumps(payload))
+def settle(megabytes: int) -> None:
+    """Syncs, and touches free memory: a hypervisor may have taken back what has lain unused."""
     os.sync()
+    touched = b"x" * (2 * megabytes * MB)
+    del touched
+
+
+def one_job(project: Project, payload: object, megabytes: int) -> Sample:
+    project.run("send", project.job, json.dumps(payload))
+    settle(megabytes)
     worker = project.drain()
     project.check(1)
     return {"seconds": worker.seconds, "memory": worker.peak_mb()}
@@ -104,12 +111,12 @@ def copy(session: Session, place: Folder | Bucket, megabytes: int) -> list[float
     def jobwick() -> Sample:
         tables = f'files = ["all"]\n[files.all]\n{place.table}'
         project = project_with(session, "probe", tables, handler="files")
-        sample = one_job(project, [{"copy": ["all", "source", "all", "copy"]}])
+        sample = one_job(project, [{"copy": ["all", "source", "all", "copy"]}], megabytes)
         expect("the copy's digest", place.take_copy(), wanted)
         return sample
 
     def native() -> Sample:
-        os.sync()
+        settle(megabytes)
         seconds = place.copy().seconds
         expect("the copy's digest", place.take_copy(), wanted)
         return {"seconds": seconds}
@@ -150,7 +157,8 @@ def export(session: Session) -> None:
             f'[files.exports]\n{folder.table}\n[databases.shop]\nurl = "{postgres.url}"\n'
             '[mail]\nfrom = "shop@example.test"'
         )
-        sample = one_job(project_with(session, "export-orders", tables), {"to": "a@example.test"})
+        project = project_with(session, "export-orders", tables)
+        sample = one_job(project, {"to": "a@example.test"}, 50)
         (written,) = folder.path.glob("*.csv")
         expect("the export's digest", digest(written), digest(reference))
         return sample

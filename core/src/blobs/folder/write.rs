@@ -18,6 +18,7 @@ use crate::blobs::{Cause, Error, Result, Writer};
 
 /// A new file has its lock within this time.
 const LOCKING: Duration = Duration::from_secs(5);
+const WRITE_BEHIND: usize = 16 * crate::limits::MIB;
 
 pub(super) struct PartialFile {
     folder: Folder,
@@ -25,6 +26,8 @@ pub(super) struct PartialFile {
     /// The last piece's write, which goes on while the next is made. It hands the file back.
     writing: Option<JoinHandle<io::Result<NamedTempFile>>>,
     held: usize,
+    /// The bytes that have come since the disk was last told to catch up.
+    unflushed: usize,
 }
 
 impl PartialFile {
@@ -38,7 +41,13 @@ impl PartialFile {
         options.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         let file = options.tempfile_in(partial)?;
         file.as_file().lock()?;
-        Ok(Self { folder, key, writing: Some(tokio::spawn(async { Ok(file) })), held: 0 })
+        Ok(Self {
+            folder,
+            key,
+            writing: Some(tokio::spawn(async { Ok(file) })),
+            held: 0,
+            unflushed: 0,
+        })
     }
 
     async fn file(&mut self) -> Result<NamedTempFile> {
@@ -52,7 +61,14 @@ impl Writer for PartialFile {
     async fn write(&mut self, piece: Bytes) -> Result<()> {
         let mut file = self.file().await?;
         self.held = piece.len();
-        let write = move || file.as_file_mut().write_all(&piece).map(|()| file);
+        let is_behind = self.unflushed >= WRITE_BEHIND;
+        self.unflushed = if is_behind { 0 } else { self.unflushed } + piece.len();
+        let write = move || {
+            if is_behind {
+                start_flush(file.as_file());
+            }
+            file.as_file_mut().write_all(&piece).map(|()| file)
+        };
         self.writing = Some(tokio::task::spawn_blocking(write));
         Ok(())
     }
@@ -84,6 +100,13 @@ impl Writer for PartialFile {
     fn held(&self) -> usize {
         self.held
     }
+}
+
+/// Lets the disk work while more is written, so that the last sync is short. A large file then also
+/// pushes nothing else out of the page cache.
+fn start_flush(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
 }
 
 /// A folder outlasts its last file, and must not keep a new file from having its name.
