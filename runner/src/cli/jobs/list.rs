@@ -32,7 +32,7 @@ fn detail(job: &JobView) -> String {
     let said = match job.state {
         State::Running => job.reason.clone().or(job.progress.map(|progress| progress.to_string())),
         State::Failed | State::Retrying => job.error.as_ref().map(ToString::to_string),
-        State::Succeeded => job.result.as_ref().map(ToString::to_string),
+        State::Succeeded => job.result.as_ref().map(|result| glimpse(result, 70)),
         State::Scheduled => job.until.map(|until| format!("until {until}")),
         State::Waiting | State::Sleeping | State::Cancelled => None,
     };
