@@ -193,7 +193,7 @@ class Envelopes(Shop):
             {"job": 7},
             {"job": "other", "user": 7},
             {"v": 1, "id": "a", "job": "other", "paylod": 1},
-            {**job, "v": 2},
+            {**job, "v": 3},
             {**job, "id": 7},
             {**job, "id": "a b"},
             {**job, "id": "a" * 129},
