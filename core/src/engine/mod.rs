@@ -231,7 +231,6 @@ impl Engine {
             setup: setup.clone(),
             records: records.clone(),
             shared: shared.clone(),
-            payloads: payloads.clone(),
             outbox: outbox.clone(),
             scheduled: scheduled.clone(),
             unique_keys,

@@ -28,10 +28,10 @@ impl Processor {
         job: &JobType,
         switches: &Switches,
     ) -> Result<(), Stop> {
-        let is_probe = active.envelope.state.turns.iter().any(|turn| turn.probe);
         if switches.circuits.is_empty() {
             return Ok(());
         }
+        let is_probe = active.envelope.state.turns.iter().any(|turn| turn.probe);
         // One with a small payload may have been parked for its result.
         let may_be_large = active.envelope.has_blobs() || active.envelope.state.parked.is_some();
         for name in

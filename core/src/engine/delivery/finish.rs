@@ -75,7 +75,7 @@ impl Processor {
         if let Some((mut record, kept)) = record {
             let shown = active.shown_result.as_ref().unwrap_or(&result);
             record.result = Some(kept_json(shown, usize::MAX, &config.secrets).0);
-            record.truncated |= active.is_result_cut;
+            record.truncated |= active.is_result_cut();
             record.children = children;
             self.history.note(&record, kept);
         }

@@ -11,7 +11,9 @@ use super::process::ActiveJob;
 use crate::config::JobType;
 use crate::engine::history::kept_json;
 use crate::engine::payloads::{BlobGone, NowhereToStore, size_once_stored};
-use crate::job::{Contact, Envelope, Fault, Health, Json, Kind, Outcome, Report, whole_size};
+use crate::job::{
+    BlobRef, Contact, Envelope, Fault, Health, Json, Kind, Outcome, Report, whole_size,
+};
 use crate::limits;
 
 /// Whether the attempt has given something that must be stored.
@@ -32,58 +34,61 @@ pub(super) fn note_contact(report: &mut Report, health: Health) {
     report.contacts.push(Contact { dependency, health });
 }
 
-/// The report of an attempt that could not be given its payload.
-pub(super) fn unstarted(fault: Fault) -> Report {
-    let is_outage = fault.kind == Kind::Error;
-    let mut report = Report::from(Outcome::retry(fault));
-    if is_outage {
-        note_contact(&mut report, Health::DOWN);
+impl ActiveJob<'_> {
+    /// Whether history is to keep only the start of a large result, which could not be stored.
+    pub(super) fn is_result_cut(&self) -> bool {
+        self.shown_result.as_ref().is_some_and(|shown| BlobRef::of(shown).is_none())
     }
-    report
 }
 
 impl Processor {
-    /// The job as its handler sees it, or the fault with which its attempt fails before it starts.
+    /// The job as its handler sees it, or the report of an attempt that has failed before its start.
     pub(super) async fn whole(
         &self,
         job: &Envelope,
         job_type: &JobType,
-    ) -> Result<Result<Arc<Envelope>, Fault>, Stop> {
+    ) -> Result<Result<Arc<Envelope>, Box<Report>>, Stop> {
         let size = whole_size(&job.payload);
         if size > job_type.memory.0 {
             let size = limits::bytes(size);
             let message =
                 format!("the payload of {size} does not fit the job's memory; raise `memory`");
-            return Ok(Err(Fault::new(Kind::Memory, message)));
+            let outcome = Outcome::retry(Fault::new(Kind::Memory, message));
+            return Ok(Err(Box::new(outcome.into())));
         }
-        let gone = match self.payloads.whole(job).await.map_err(|error| error.downcast()) {
+        let gone = match self.outbox.payloads.whole(job).await.map_err(|error| error.downcast()) {
             Ok(whole) => return Ok(Ok(whole.into())),
-            Err(Err(error)) => return Ok(Err(self.transfer_fault(&error))),
+            Err(Err(error)) => {
+                let mut report = Report::from(self.failed_transfer(&error));
+                note_contact(&mut report, Health::DOWN);
+                return Ok(Err(report.into()));
+            }
             Err(Ok(gone @ BlobGone(_))) => gone,
         };
-        if self.payloads.has_ended(job, &gone.0).await? {
+        if self.outbox.payloads.has_ended(job, &gone.0).await? {
             tracing::info!(job = job.job, id = job.id, "not run: the job has ended before");
             return Err(Stop::Spare(None));
         }
         Err(Stop::Dead(Fault::new(Kind::BadMessage, gone)))
     }
 
-    fn transfer_fault(&self, error: &anyhow::Error) -> Fault {
+    fn failed_transfer(&self, error: &anyhow::Error) -> Outcome {
         let secrets = &self.setup.config().secrets;
-        Fault::new(Kind::Error, secrets.shorten(&format!("{error:#}"), limits::ERROR_MESSAGE))
+        let message = secrets.shorten(&format!("{error:#}"), limits::ERROR_MESSAGE);
+        Outcome::retry(Fault::new(Kind::Error, message))
     }
 
     /// An attempt whose values cannot be stored has failed.
     pub(super) async fn store_large(&self, active: &mut ActiveJob<'_>, report: &mut Report) {
         match self.try_store_large(active, report).await {
             // History alone may have gone without, which says nothing good of the server.
-            Ok(()) if active.is_result_cut => {}
+            Ok(()) if active.is_result_cut() => {}
             Ok(()) => note_contact(report, Health::Up),
             Err(error) if error.is::<NowhereToStore>() => {
                 report.outcome = Outcome::Permanent(Fault::new(Kind::ResultSize, error));
             }
             Err(error) => {
-                report.outcome = Outcome::retry(self.transfer_fault(&error));
+                report.outcome = self.failed_transfer(&error);
                 note_contact(report, Health::DOWN);
             }
         }
@@ -91,12 +96,12 @@ impl Processor {
 
     async fn try_store_large(&self, active: &mut ActiveJob<'_>, report: &mut Report) -> Result<()> {
         for next in &mut report.effects.follow_ups {
-            self.payloads.shrink(&mut next.envelope).await?;
+            self.outbox.payloads.shrink(&mut next.envelope).await?;
         }
         match &mut report.outcome {
             Outcome::Suspend(suspension) => {
                 for child in &mut suspension.children {
-                    self.payloads.shrink(child).await?;
+                    self.outbox.payloads.shrink(child).await?;
                 }
             }
             Outcome::Ok(result) if result.get().len() > limits::JOB => {
@@ -116,7 +121,7 @@ impl Processor {
             config.history_of(&job.job).map(|_| kept_json(result, usize::MAX, &config.secrets).0);
         let shown = shown.filter(|shown| !is_passed_on || shown.get() != result.get());
         if let Some(shown) = shown {
-            active.shown_result = Some(match self.payloads.store(&shown).await {
+            active.shown_result = Some(match self.outbox.payloads.store(&shown).await {
                 Ok(stored) => stored,
                 Err(error) if error.is::<NowhereToStore>() => return Err(error),
                 // No job's progress depends on its history.
@@ -126,13 +131,12 @@ impl Processor {
                         id = job.id,
                         "history keeps only the result's start: {error:#}"
                     );
-                    active.is_result_cut = true;
                     kept_json(&shown, limits::HISTORY_PAYLOAD, &config.secrets).0
                 }
             });
         }
         *result = match is_passed_on {
-            true => self.payloads.store(result).await?,
+            true => self.outbox.payloads.store(result).await?,
             false => active.shown_result.clone().unwrap_or_default(),
         };
         Ok(())
@@ -143,10 +147,10 @@ impl Processor {
         let history = active.setup.config.history_of(&active.envelope.job);
         let until = history.map(|kept| self.records.now() + kept);
         let shown = active.shown_result.as_ref().unwrap_or(result);
-        self.payloads.release_result(shown, until).await;
+        self.outbox.payloads.release_result(shown, until).await;
         if shown.get() != result.get() {
-            self.payloads.release_result(result, None).await;
+            self.outbox.payloads.release_result(result, None).await;
         }
-        self.payloads.release_job(&active.envelope).await;
+        self.outbox.payloads.release_job(&active.envelope).await;
     }
 }

@@ -28,7 +28,6 @@ use crate::engine::endings::Endings;
 use crate::engine::flow::{Breakers, Gates, Joins, Slots, Switchboard};
 use crate::engine::history::{AgeWatch, History, Reporter, Stats};
 use crate::engine::jobs::Jobs;
-use crate::engine::payloads::Payloads;
 use crate::engine::ports::{LiveSetup, Shared};
 use crate::engine::records::Records;
 use crate::engine::send::{Outbox, Scheduled, UniqueKeys};
@@ -40,7 +39,6 @@ pub struct Processor {
     pub(super) setup: LiveSetup,
     pub(super) records: Records,
     pub(super) shared: Arc<dyn Shared>,
-    pub(super) payloads: Payloads,
     pub(super) outbox: Outbox,
     pub(super) scheduled: Scheduled,
     pub(super) unique_keys: UniqueKeys,

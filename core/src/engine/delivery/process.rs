@@ -46,8 +46,6 @@ pub(super) struct ActiveJob<'a> {
     pub journal: Option<Box<Taken>>,
     /// What history is to keep of a large result, where that is not the result itself.
     pub shown_result: Option<Json>,
-    /// That is only the result's start.
-    pub is_result_cut: bool,
     /// The deliveries that were lost before the attempt.
     lost: Option<u32>,
 }
@@ -102,7 +100,6 @@ impl Processor {
                 progress: None,
                 journal: None,
                 shown_result: None,
-                is_result_cut: false,
                 lost: None,
             };
             let settled = self.handle(&mut active).await;
@@ -192,7 +189,7 @@ impl Processor {
             true => Box::pin(self.whole(&envelope, job)).await?,
             false => Ok(envelope.clone()),
         };
-        let (records, payloads) = (self.records.clone(), self.payloads.clone());
+        let (records, payloads) = (self.records.clone(), self.outbox.payloads.clone());
         let steps = Arc::new(Session::new(records, payloads, envelope, timeout, active.fifo));
         // A stale message of a job that has slept must run none of its code.
         if active.envelope.state.resumed > 0 {
@@ -212,7 +209,7 @@ impl Processor {
         let is_fetched = whole.is_ok() && active.envelope.has_blobs();
         let mut report = match whole {
             Ok(whole) => active.setup.sandbox.run(invocation(whole)).await,
-            Err(fault) => large::unstarted(fault),
+            Err(unstarted) => *unstarted,
         };
         drop(registration);
         if is_fetched {

@@ -131,11 +131,11 @@ impl Payloads {
         Ok(())
     }
 
-    /// For people, who would rather see the small fields than an error. Says whether it is whole.
-    pub async fn load_if_kept(&self, value: &mut Json) -> Result<bool> {
+    /// For people, who would rather see the small fields than an error.
+    pub async fn load_if_kept(&self, value: &mut Json) -> Result<()> {
         match self.load(value).await {
-            Err(error) if error.is::<BlobGone>() => Ok(false),
-            loaded => loaded.map(|()| true),
+            Err(error) if error.is::<BlobGone>() => Ok(()),
+            loaded => loaded,
         }
     }
 
