@@ -3,6 +3,7 @@
 
 mod connections;
 mod denial;
+mod handover;
 mod interface;
 mod packing;
 mod player;

@@ -13,6 +13,7 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpHooks};
 
+use super::handover::Handover;
 use super::{
     Asked, Connection, Event, Head, Manner, Network, TransferTape, content_length, header_list,
     header_map,
@@ -25,8 +26,8 @@ use crate::sandbox::limiter::{Budget, Held};
 use crate::sandbox::recording::Body;
 use crate::time::Period;
 
-/// In a replay, gives the plugin time to take one response before the next comes.
-const SPACING: Duration = Duration::from_millis(2);
+/// In a replay, how often a request looks whether it is the next to be answered.
+const GLANCE: Duration = Duration::from_millis(2);
 
 const MANNER: Manner = Manner { decompress: false, latin1_headers: false };
 
@@ -43,11 +44,13 @@ pub(in crate::sandbox) struct Hooks {
     network: Option<Network>,
     tape: TransferTape,
     budget: Budget,
+    handover: Handover,
 }
 
 impl WasiHttp {
     pub fn new(network: Option<Network>, tape: TransferTape, budget: Budget) -> Self {
-        Self { context: WasiHttpCtx::new(), hooks: Hooks { network, tape, budget } }
+        let hooks = Hooks { network, tape, budget, handover: Handover::default() };
+        Self { context: WasiHttpCtx::new(), hooks }
     }
 }
 
@@ -113,6 +116,7 @@ impl Hooks {
             between_pieces: options.between_bytes_timeout,
             _held: held,
         };
+        let mut untaken = None;
         let event = match self.network {
             Some(network) => {
                 let open = network.contacts.request();
@@ -121,7 +125,11 @@ impl Hooks {
                 let sent = within(limit, network.send(&asked, content, MANNER, &open)).await;
                 transfer.first_event(sent, &open)
             }
-            None => transfer.recorded_head().await,
+            None => {
+                transfer.wait_until_next().await;
+                untaken = self.handover.wait().await;
+                transfer.recorded().await
+            }
         };
         transfer.tape.note(id, &event);
         let head = match event {
@@ -133,6 +141,8 @@ impl Hooks {
         let mut response = Response::new(StreamBody::new(pieces).boxed_unsync());
         *response.status_mut() = head.status.try_into().map_err(|_| Error::HttpProtocolError)?;
         *response.headers_mut() = header_map(&head.headers);
+        // Wasmtime drops a response's extensions as the plugin takes it.
+        response.extensions_mut().insert(untaken.map(Arc::new));
         Ok(response)
     }
 }
@@ -192,14 +202,12 @@ impl Transfer {
         }
     }
 
-    async fn recorded_head(&mut self) -> Event {
+    async fn wait_until_next(&mut self) {
         loop {
-            tokio::time::sleep(SPACING).await;
+            tokio::time::sleep(GLANCE).await;
             let next = self.tape.play(|player| player.next_to_answer()).flatten();
             if next.is_none_or(|id| id == self.id) {
-                // Others wait until this one has been taken.
-                tokio::time::sleep(SPACING).await;
-                return self.recorded().await;
+                return;
             }
         }
     }
