@@ -55,15 +55,41 @@ locals {
 
   location_problems = concat(
     [
-      for address in keys(local.granted_files) :
+      for address in distinct([for at in local.own_locations : "s3://${at.bucket}/${at.prefix}"]) :
       "An IAM policy cannot name ${address}, because it takes no character above U+00FF. Use a prefix without one."
       if can(regex("[^\\x{20}-\\x{FF}]", address))
     ],
     [
-      for bucket in setintersection(local.own_locations[*].bucket, [local.payload_bucket]) :
+      for bucket in setintersection(local.data_locations[*].bucket, [local.bucket_names.payloads]) :
       "The config names ${bucket}, which the module makes and removes itself. To keep payloads there, leave [payloads] out."
     ],
+    [
+      for bucket in setintersection(local.own.releases[*].bucket, [local.bucket_names.releases]) :
+      "The config names ${bucket}, which the module makes and removes itself. To keep releases there, leave [releases] out."
+    ],
   )
+
+  # Whoever can write where the releases are can make a worker run new code. The buckets of other
+  # deployments count too, so these go by the start of a name.
+  release_problems = distinct(concat(
+    [
+      for at in local.data_locations :
+      "The config's [files] or [payloads] names ${at.bucket}. That bucket holds releases, which no job or producer may reach. Use another bucket."
+      if startswith(at.bucket, "jobwick-releases-")
+    ],
+    flatten([
+      for releases in local.own.releases : [
+        for at in local.data_locations :
+        "The config's [files] or [payloads] names s3://${at.bucket}/${at.prefix}, which overlaps [releases] at s3://${releases.bucket}/${releases.prefix}. No job or producer may reach the releases. Give them a prefix or a bucket of their own."
+        if at.bucket == releases.bucket && (startswith(at.prefix, releases.prefix) || startswith(releases.prefix, at.prefix))
+      ]
+    ]),
+    [
+      for at in local.own.releases :
+      "The config's [releases] names ${at.bucket}. That bucket holds payloads, which jobs and producers may write. Use another bucket."
+      if startswith(at.bucket, "jobwick-payloads-")
+    ],
+  ))
 
   queue_problems = concat(
     [
@@ -102,6 +128,7 @@ locals {
     local.job_problems,
     local.environment_problems,
     local.location_problems,
+    local.release_problems,
     local.queue_problems,
   )
 }

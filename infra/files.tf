@@ -1,21 +1,23 @@
-# S3: the bucket for large payloads, and who may reach it and the locations of the config's files.
+# S3: who may reach the config's files, the large payloads and the releases.
 # The statements here become part of the policies in iam.tf.
 
 locals {
-  # A manifest from an earlier release has neither key.
+  # A manifest from an earlier release has none of these keys.
   files = try(local.manifest.files, [])
-  # `payloads` is the user's own location, or "module", or "elsewhere" if it has keys of its own.
-  own_payloads         = try([{ bucket = local.manifest.payloads.bucket, prefix = local.manifest.payloads.prefix }], [])
-  makes_payload_bucket = try(local.manifest.payloads == "module", true)
+  # `payloads` and `releases` are each the user's own location, or "module", or "elsewhere" if it
+  # has keys of its own.
+  own = {
+    for use in keys(local.bucket_names) :
+    use => try([{ bucket = local.manifest[use].bucket, prefix = local.manifest[use].prefix, use = use }], [])
+  }
 
-  # The runner works out the same name, so that producers need no setting to find the bucket.
-  payload_bucket = "jobwick-payloads-${local.account}-${substr(sha256("${local.region}/${local.name}"), 0, 12)}"
-
-  own_locations = concat(
+  # The user's locations that a job or a producer can reach. The releases are not among them.
+  data_locations = concat(
     [for at in local.files : { bucket = at.bucket, prefix = at.prefix, use = at.read_only ? "read" : "write" }],
-    [for at in local.own_payloads : merge(at, { use = "payloads" })],
+    local.own.payloads,
   )
-  module_locations = local.makes_payload_bucket ? [{ bucket = local.payload_bucket, prefix = "", use = "payloads" }] : []
+  own_locations    = concat(local.data_locations, local.own.releases)
+  module_locations = [for use, bucket in local.module_buckets : { bucket = bucket, prefix = "", use = use }]
 
   locations = [
     for at in concat(local.own_locations, local.module_locations) : merge(at, {
@@ -28,22 +30,22 @@ locals {
       ]))
     })
   ]
-  writable_files    = [for at in local.locations : at if at.use == "write"]
-  payload_locations = [for at in local.locations : at if at.use == "payloads"]
+  writable_files     = [for at in local.locations : at if at.use == "write"]
+  operator_locations = [for at in local.locations : at if contains(["payloads", "releases"], at.use)]
 
   object_arns = {
-    for use in ["read", "write", "payloads"] :
+    for use in ["read", "write", "payloads", "releases"] :
     use => distinct([for at in local.locations : "${at.bucket_arn}/${at.pattern}" if at.use == use])
   }
 
   # What `jobwick doctor` compares with the config, since an operator cannot read the role's policy.
   granted_files = {
-    for address, uses in { for at in local.own_locations : "s3://${at.bucket}/${at.prefix}" => at.use... } :
+    for address, uses in { for at in local.data_locations : "s3://${at.bucket}/${at.prefix}" => at.use... } :
     address => alltrue([for use in uses : use == "read"]) ? "read" : "write"
   }
 
   listed_patterns = {
-    for who, locations in { jobs = local.locations, operator = local.payload_locations } :
+    for who, locations in { jobs = local.locations, operator = local.operator_locations } :
     who => { for at in locations : at.bucket_arn => at.pattern... }
   }
 
@@ -73,26 +75,43 @@ locals {
     Resource = local.object_arns.payloads
   }
 
-  use_bucket_keys = {
-    Sid       = "UseBucketKeys"
-    Action    = ["kms:Decrypt", "kms:GenerateDataKey"]
-    Resource  = length(local.own_payloads) > 0 ? var.bucket_kms_key_arns : []
-    Condition = { StringLike = { "kms:ViaService" = ["s3.*.amazonaws.com"] } }
+  read_releases = {
+    Sid      = "ReadReleases"
+    Action   = ["s3:GetObject"]
+    Resource = local.object_arns.releases
   }
+
+  # The module's own buckets need no key.
+  use_bucket_keys = {
+    for who, uses in {
+      jobs     = { reads = ["read", "write", "payloads", "releases"], writes = ["write", "payloads"] }
+      producer = { reads = [], writes = ["payloads"] }
+      operator = { reads = ["payloads", "releases"], writes = ["payloads"] }
+      deployer = { reads = ["payloads", "releases"], writes = ["payloads", "releases"] }
+      } : who => {
+      Sid = "UseBucketKeys"
+      Action = [
+        for action, needed_for in { "kms:Decrypt" = uses.reads, "kms:GenerateDataKey" = uses.writes } :
+        action if anytrue([for at in local.own_locations : contains(needed_for, at.use)])
+      ]
+      Resource  = var.bucket_kms_key_arns
+      Condition = { StringLike = { "kms:ViaService" = ["s3.*.amazonaws.com"] } }
+    }
+  }
+
+  operate_objects = concat(local.list_objects.operator, [local.use_payloads, local.read_releases])
 
   s3_statements = {
     jobs = concat(local.list_objects.jobs, [
       local.use_payloads,
+      local.read_releases,
       { Sid = "ReadFiles", Action = ["s3:GetObject"], Resource = local.object_arns.read },
       {
         Sid      = "WriteFiles"
         Action   = ["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:GetObject", "s3:PutObject"]
         Resource = local.object_arns.write
       },
-      merge(local.use_bucket_keys, {
-        Action   = contains(values(local.granted_files), "write") ? local.use_bucket_keys.Action : ["kms:Decrypt"]
-        Resource = length(local.own_locations) > 0 ? var.bucket_kms_key_arns : []
-      }),
+      local.use_bucket_keys.jobs,
     ])
 
     # The tick removes the payloads that nothing refers to, and the uploads of attempts that died.
@@ -112,62 +131,20 @@ locals {
     producer = [
       for statement in [
         { Sid = "StorePayloads", Action = ["s3:PutObject"], Resource = local.object_arns.payloads },
-        merge(local.use_bucket_keys, { Action = ["kms:GenerateDataKey"] }),
+        local.use_bucket_keys.producer,
       ] : statement if var.producers_use_table
     ]
 
-    operator = concat(local.list_objects.operator, [local.use_payloads, local.use_bucket_keys])
+    operator = concat(local.operate_objects, [local.use_bucket_keys.operator])
+
+    # Whoever can write a release chooses the code that runs, so no other policy may.
+    deployer = concat(local.operate_objects, [
+      {
+        Sid      = "WriteReleases"
+        Action   = ["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:PutObject"]
+        Resource = local.object_arns.releases
+      },
+      local.use_bucket_keys.deployer,
+    ])
   }
-}
-
-# It has no expiry, since a failed or scheduled job may need its payload at any later time, and no
-# versions, which would outlast the runner's deletes.
-resource "aws_s3_bucket" "payloads" {
-  count = local.makes_payload_bucket ? 1 : 0
-
-  bucket = local.payload_bucket
-  # S3 refuses to delete a bucket that holds anything.
-  force_destroy = !var.deletion_protection
-  tags          = var.tags
-}
-
-resource "aws_s3_bucket_public_access_block" "payloads" {
-  count = length(aws_s3_bucket.payloads)
-
-  bucket                  = aws_s3_bucket.payloads[0].bucket
-  block_public_acls       = true
-  block_public_policy     = true
-  ignore_public_acls      = true
-  restrict_public_buckets = true
-}
-
-# S3 may refuse a change to a bucket while another is under way, so each of these waits for the last.
-resource "aws_s3_bucket_server_side_encryption_configuration" "payloads" {
-  count = length(aws_s3_bucket.payloads)
-
-  bucket = aws_s3_bucket_public_access_block.payloads[0].bucket
-
-  rule {
-    apply_server_side_encryption_by_default {
-      sse_algorithm = "AES256"
-    }
-  }
-}
-
-resource "aws_s3_bucket_policy" "payloads" {
-  count = length(aws_s3_bucket.payloads)
-
-  bucket = aws_s3_bucket_server_side_encryption_configuration.payloads[0].bucket
-
-  policy = jsonencode({
-    Version = "2012-10-17"
-    Statement = [{
-      Sid       = "RequireTls"
-      Effect    = "Deny"
-      Principal = "*"
-      Action    = "s3:*"
-      Resource  = [for suffix in ["", "/*"] : "arn:${local.partition}:s3:::${local.payload_bucket}${suffix}"]
-      Condition = { Bool = { "aws:SecureTransport" = "false" } }
-    }]
-  })
 }

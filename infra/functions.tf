@@ -69,7 +69,7 @@ resource "aws_lambda_function" "function" {
     aws_cloudwatch_log_group.function,
     aws_dynamodb_table.store,
     aws_iam_role_policy.function,
-    aws_s3_bucket_policy.payloads,
+    aws_s3_bucket_policy.store,
     aws_sqs_queue.jobs,
     terraform_data.checks,
   ]

@@ -112,6 +112,17 @@ locals {
     }
   }
 
+  operate = [
+    local.inspect_queues,
+    local.send_jobs,
+    local.steer_retries,
+    local.use_table,
+    { Sid = "InspectTable", Action = ["dynamodb:DescribeTable", "dynamodb:DescribeTimeToLive"], Resource = [local.table_arn] },
+    { Sid = "InspectFunctions", Action = ["lambda:GetFunctionConfiguration", "lambda:GetFunctionRecursionConfig"], Resource = local.function_arns },
+    # This action cannot be limited to a resource.
+    { Sid = "ListMappings", Action = ["lambda:ListEventSourceMappings"], Resource = ["*"] },
+  ]
+
   statements = {
     jobs = concat(local.both_functions, [
       local.write_logs.jobs,
@@ -132,25 +143,17 @@ locals {
       merge(local.use_table, { Resource = var.producers_use_table ? [local.table_arn] : [] }),
     ]
 
-    operator = [
-      local.inspect_queues,
-      local.send_jobs,
-      local.steer_retries,
-      local.use_table,
-      { Sid = "InspectTable", Action = ["dynamodb:DescribeTable", "dynamodb:DescribeTimeToLive"], Resource = [local.table_arn] },
-      { Sid = "InspectFunctions", Action = ["lambda:GetFunctionConfiguration", "lambda:GetFunctionRecursionConfig"], Resource = local.function_arns },
-      # This action cannot be limited to a resource.
-      { Sid = "ListMappings", Action = ["lambda:ListEventSourceMappings"], Resource = ["*"] },
-    ]
+    operator = local.operate
+    deployer = local.operate
   }
 
-  # A statement with no resource is one that this deployment does not need.
+  # A statement with no resource or no action is one that this deployment does not need.
   policies = {
     for who, statements in local.statements : who => jsonencode({
       Version = "2012-10-17"
       Statement = [
         for statement in concat(statements, local.s3_statements[who]) :
-        merge({ Effect = "Allow" }, statement) if length(statement.Resource) > 0
+        merge({ Effect = "Allow" }, statement) if length(statement.Resource) > 0 && length(statement.Action) > 0
       ]
     })
   }
@@ -184,7 +187,7 @@ resource "aws_iam_role_policy" "function" {
   lifecycle {
     precondition {
       condition     = !contains(local.own_locations[*].bucket, aws_s3_bucket.bundles.bucket)
-      error_message = "The config's [files] or [payloads] names ${aws_s3_bucket.bundles.bucket}. That bucket holds the functions' code, which no job or producer may reach. Use another bucket."
+      error_message = "The config's [files], [payloads] or [releases] names ${aws_s3_bucket.bundles.bucket}. That bucket holds the functions' code, which no job, producer or deployer may reach. Use another bucket."
     }
 
     precondition {

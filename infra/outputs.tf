@@ -18,7 +18,12 @@ output "table" {
 
 output "payload_bucket" {
   description = "Name and ARN of the bucket for large payloads and results. Null if the config has its own [payloads]."
-  value       = one([for bucket in aws_s3_bucket.payloads : { name = bucket.bucket, arn = bucket.arn }])
+  value       = one([for use, bucket in aws_s3_bucket.store : { name = bucket.bucket, arn = bucket.arn } if use == "payloads"])
+}
+
+output "release_bucket" {
+  description = "Name and ARN of the bucket for releases. Null if the config has its own [releases]."
+  value       = one([for use, bucket in aws_s3_bucket.store : { name = bucket.bucket, arn = bucket.arn } if use == "releases"])
 }
 
 output "functions" {
@@ -49,4 +54,9 @@ output "producer_policy" {
 output "operator_policy" {
   description = "IAM policy, as JSON, for `jobwick status`, `jobs`, `workers`, `failed`, `batch`, `scheduled`, `pause`, `resume`, `dashboard` and `doctor`. It can read the functions' environment variables."
   value       = local.policies.operator
+}
+
+output "deployer_policy" {
+  description = "IAM policy, as JSON, for `jobwick release`: the operator's, and writes to the releases. Its holder chooses the code that jobs run."
+  value       = local.policies.deployer
 }

@@ -1,4 +1,4 @@
-# The queues and the table, which hold the jobs. The bucket for large payloads is in files.tf.
+# The queues and the table, which hold the jobs. The buckets for large payloads and releases are in buckets.tf.
 
 locals {
   day = 24 * 60 * 60

@@ -113,7 +113,7 @@ variable "secret_kms_key_arns" {
 }
 
 variable "bucket_kms_key_arns" {
-  description = "Customer managed KMS keys that encrypt the buckets of the config's [files] and [payloads]."
+  description = "Customer managed KMS keys that encrypt the buckets of the config's [files], [payloads] and [releases]."
   type        = list(string)
   default     = []
   nullable    = false
@@ -151,7 +151,7 @@ variable "log_retention_days" {
 }
 
 variable "deletion_protection" {
-  description = "Refuse to delete the table, which holds failed and scheduled jobs, and the payload bucket unless it is empty."
+  description = "Refuse to delete the table, which holds failed and scheduled jobs, and the payload and release buckets unless they are empty."
   type        = bool
   default     = true
   nullable    = false

@@ -541,6 +541,12 @@ class Operations(unittest.TestCase):
         Queue(outputs["dlqs"]["fifo"]["name"]).send("hop", {}, "group")
         self.assertEqual(failed("hop")[0]["error"]["kind"], "redriven")
 
+    def test_the_release_bucket_drops_unfinished_uploads_and_nothing_else(self) -> None:
+        bucket = outputs["release_bucket"]["name"]
+        (rule,) = aws("s3").get_bucket_lifecycle_configuration(Bucket=bucket)["Rules"]
+        self.assertEqual(rule["AbortIncompleteMultipartUpload"], {"DaysAfterInitiation": 1})
+        self.assertNotIn("Expiration", rule)
+
     def test_a_second_plan_is_empty(self) -> None:
         self.assertIn("No changes.", terraform("plan", "-detailed-exitcode"))
 
@@ -723,6 +729,7 @@ class Permissions(unittest.TestCase):
             Need("s3:GetObject", "arn:aws:s3:::shop-media/invoices/a.pdf"),
             Need("s3:ListBucket", "arn:aws:s3:::shop-media", prefix="small"),
             Need("s3:DeleteObject", f"{outputs['payload_bucket']['arn']}/a"),
+            Need("s3:PutObject", f"{outputs['release_bucket']['arn']}/index.json"),
         ):
             self.assertFalse(allows(jobs, need), need)
 

@@ -24,18 +24,18 @@ run "a_manifest_from_an_earlier_release_gets_the_payload_bucket" {
 
   assert {
     condition = alltrue([
-      aws_s3_bucket_public_access_block.payloads[0].block_public_acls,
-      aws_s3_bucket_public_access_block.payloads[0].block_public_policy,
-      aws_s3_bucket_public_access_block.payloads[0].ignore_public_acls,
-      aws_s3_bucket_public_access_block.payloads[0].restrict_public_buckets,
-      one(aws_s3_bucket_server_side_encryption_configuration.payloads[0].rule).apply_server_side_encryption_by_default[0].sse_algorithm == "AES256",
-      !aws_s3_bucket.payloads[0].force_destroy,
+      aws_s3_bucket_public_access_block.store["payloads"].block_public_acls,
+      aws_s3_bucket_public_access_block.store["payloads"].block_public_policy,
+      aws_s3_bucket_public_access_block.store["payloads"].ignore_public_acls,
+      aws_s3_bucket_public_access_block.store["payloads"].restrict_public_buckets,
+      one(aws_s3_bucket_server_side_encryption_configuration.store["payloads"].rule).apply_server_side_encryption_by_default[0].sse_algorithm == "AES256",
+      !aws_s3_bucket.store["payloads"].force_destroy,
     ])
     error_message = "The bucket must be private and encrypted, and a destroy must not empty it."
   }
 
   assert {
-    condition = jsondecode(aws_s3_bucket_policy.payloads[0].policy).Statement == [{
+    condition = jsondecode(aws_s3_bucket_policy.store["payloads"].policy).Statement == [{
       Sid       = "RequireTls"
       Effect    = "Deny"
       Principal = "*"
@@ -51,7 +51,8 @@ run "a_manifest_from_an_earlier_release_gets_the_payload_bucket" {
       for who, policy in local.policies : who => flatten([
         for statement in jsondecode(policy).Statement : [
           for pair in setproduct(statement.Action, statement.Resource) :
-          "${pair[0]} ${replace(pair[1], "arn:aws:s3:::${output.payload_bucket.name}", "BUCKET")}" if can(regex("^(s3|kms):", pair[0]))
+          "${pair[0]} ${replace(pair[1], "arn:aws:s3:::${output.payload_bucket.name}", "BUCKET")}"
+          if can(regex("^(s3|kms):", pair[0])) && !strcontains(pair[1], output.release_bucket.name)
         ]
       ])
       } == {
@@ -59,6 +60,7 @@ run "a_manifest_from_an_earlier_release_gets_the_payload_bucket" {
       control  = ["s3:DeleteObject BUCKET/*"]
       producer = ["s3:PutObject BUCKET/*"]
       operator = ["s3:ListBucket BUCKET", "s3:GetObject BUCKET/*", "s3:PutObject BUCKET/*"]
+      deployer = ["s3:ListBucket BUCKET", "s3:GetObject BUCKET/*", "s3:PutObject BUCKET/*"]
     }
     error_message = "Each role must have its own actions on the payloads, and the bucket needs no KMS key."
   }
@@ -93,7 +95,7 @@ run "files_are_granted_by_prefix" {
       "arn:aws:s3:::media"   = ["in/*", "out/*"]
       "arn:aws:s3:::partner" = [format("%s{%s}{aws:userid}/*", "$", "$")]
 
-      "arn:aws:s3:::${output.payload_bucket.name} arn:aws:s3:::reports" = "all"
+      "arn:aws:s3:::${output.payload_bucket.name} arn:aws:s3:::${output.release_bucket.name} arn:aws:s3:::reports" = "all"
     }
     error_message = "In each bucket, jobs must list only its own prefixes."
   }
@@ -111,8 +113,8 @@ run "files_are_granted_by_prefix" {
   }
 
   assert {
-    condition     = !can(regex("media|reports|partner|kms:", "${output.producer_policy}${output.operator_policy}"))
-    error_message = "Producers and operators must have no access to the files."
+    condition     = !can(regex("media|reports|partner|kms:", "${output.producer_policy}${output.operator_policy}${output.deployer_policy}"))
+    error_message = "Producers, operators and deployers must have no access to the files."
   }
 
   assert {
@@ -149,7 +151,7 @@ run "own_payloads_take_the_place_of_the_bucket" {
         for statement in jsondecode(policy).Statement : [
           for pair in setproduct(statement.Action, statement.Resource) :
           join(" ", concat([pair[0], trimprefix(pair[1], "arn:aws:s3:::")], try(statement.Condition.StringLike["s3:prefix"], [])))
-          if can(regex("^(s3|kms):", pair[0]))
+          if can(regex("^(s3|kms):", pair[0])) && !strcontains(pair[1], output.release_bucket.name)
         ]
       ])
       } == {
@@ -157,6 +159,7 @@ run "own_payloads_take_the_place_of_the_bucket" {
       control  = ["s3:DeleteObject blobs/jobs/*"]
       producer = ["s3:PutObject blobs/jobs/*", "kms:GenerateDataKey key"]
       operator = ["s3:ListBucket blobs jobs/*", "s3:GetObject blobs/jobs/*", "s3:PutObject blobs/jobs/*", "kms:Decrypt key", "kms:GenerateDataKey key"]
+      deployer = ["s3:ListBucket blobs jobs/*", "s3:GetObject blobs/jobs/*", "s3:PutObject blobs/jobs/*", "kms:Decrypt key", "kms:GenerateDataKey key"]
     }
     error_message = "Each role must have its own actions, on the prefix and its key."
   }
@@ -191,7 +194,7 @@ run "options_reach_the_bucket_and_the_producers" {
   }
 
   assert {
-    condition     = aws_s3_bucket.payloads[0].force_destroy
+    condition     = aws_s3_bucket.store["payloads"].force_destroy
     error_message = "Without protection, a destroy must empty the bucket."
   }
 

@@ -26,3 +26,9 @@ resource "aws_iam_policy" "operator" {
   name_prefix = "jobwick-operator-"
   policy      = module.jobwick.operator_policy
 }
+
+# Whoever has this chooses the code that jobs run.
+resource "aws_iam_policy" "deployer" {
+  name_prefix = "jobwick-deployer-"
+  policy      = module.jobwick.deployer_policy
+}

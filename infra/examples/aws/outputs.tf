@@ -12,3 +12,8 @@ output "operator_policy_arn" {
   description = "The policy for people who run `jobwick status`, `failed` and `doctor`."
   value       = aws_iam_policy.operator.arn
 }
+
+output "deployer_policy_arn" {
+  description = "The policy for whatever runs `jobwick release push`."
+  value       = aws_iam_policy.deployer.arn
+}
