@@ -31,14 +31,22 @@ impl Project {
         let source = Source::read(path)?;
         let project = Self { config: Arc::new(source.resolve(secrets, &aws).await?), source, aws };
         if secrets == Secrets::Needed {
-            project.check_database_files()?;
+            project.check_database_files(|_| true)?;
         }
         Ok(project)
     }
 
+    /// The same project, with the secrets that one job type needs.
+    pub async fn with_secrets_of(self, job: &JobType) -> Result<Self> {
+        let config = Arc::new(self.source.resolve_for(job, &self.aws).await?);
+        let project = Self { config, ..self };
+        project.check_database_files(|name| job.sql.contains(name))?;
+        Ok(project)
+    }
+
     /// Only a process that runs jobs needs these.
-    fn check_database_files(&self) -> Result<()> {
-        for (name, database) in &self.config.databases {
+    fn check_database_files(&self, is_used: impl Fn(&String) -> bool) -> Result<()> {
+        for (name, database) in self.config.databases.iter().filter(|(name, _)| is_used(name)) {
             let url = database.parsed_url().unwrap_or_default().with_files_in(&self.config.folder);
             if let Some(file) = url.files().find(|file| !file.is_file()) {
                 let key = if database.ca.is_some() { "ca" } else { "url" };

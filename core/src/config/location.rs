@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 /// Starts the name of the bucket that the Terraform module makes for large payloads.
 pub const PAYLOAD_BUCKET: &str = "jobwick-payloads-";
+/// The same, for released plugins.
+pub const RELEASE_BUCKET: &str = "jobwick-releases-";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]

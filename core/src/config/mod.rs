@@ -5,6 +5,7 @@ mod check;
 mod database_url;
 mod grant;
 mod job_type;
+mod layers;
 mod load;
 mod location;
 mod mailbox;
@@ -15,8 +16,12 @@ mod resolve;
 mod route;
 mod schedule;
 mod services;
+mod settings;
+mod show;
+mod source;
 mod topology;
 mod values;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,18 +33,20 @@ pub use backend::{Backend, BackendKind, Laravel};
 pub use database_url::{DatabaseUrl, Protocol, Server, TlsMode, is_local_host};
 pub use grant::{Access, Grant, is_public};
 pub use job_type::{AlertOn, Credential, JobType};
-pub use load::{ConfigError, Source};
-pub use location::{Location, PAYLOAD_BUCKET, Root, real_path};
+pub use location::{Location, PAYLOAD_BUCKET, RELEASE_BUCKET, Root, real_path};
 pub use mailbox::mailbox;
 pub use notify::{Channel, ChannelKind, Notify};
 pub use redis_url::RedisUrl;
-pub use reference::{Piece, Reference, first_in as first_reference};
+pub use reference::{Reference, first_in as first_reference, has_password};
 pub use resolve::Secrets;
 pub use route::{Origin, Route};
 pub use schedule::Schedule;
 pub use services::{Breaker, Database, Mail, Transport};
+pub use settings::JSON_SCHEMA;
+pub use source::{ConfigError, Source};
 pub use topology::{DEFAULT_QUEUE, DLQ, FIFO_DLQ, QueueSpec, Topology, retired_queue};
 pub use values::{Rate, Retention, Size};
+pub use variables::{ENVIRONMENT_VARIABLE, Variables};
 
 use crate::job::{Fault, Kind, did_you_mean};
 use crate::limits;
@@ -67,11 +74,16 @@ pub struct Config {
     pub files: BTreeMap<String, Location>,
     /// Where payloads and results go that have no room in a message.
     pub payloads: Option<Location>,
+    /// Where released plugins are kept, if not on the backend.
+    pub releases: Option<Location>,
     pub mail: Mail,
     pub breaker: Breaker,
 
+    /// The file, with the values of its settings written in.
     #[serde(skip)]
-    file: PathBuf,
+    pub source: Source,
+    #[serde(skip)]
+    values: load::Resolved,
     /// The folder that paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -96,9 +108,11 @@ impl Default for Config {
             databases: BTreeMap::new(),
             files: BTreeMap::new(),
             payloads: None,
+            releases: None,
             mail: Mail::default(),
             breaker: Breaker::default(),
-            file: PathBuf::new(),
+            source: Source::default(),
+            values: load::Resolved::default(),
             folder: PathBuf::new(),
             secrets: Redactor::default(),
         }
@@ -146,6 +160,12 @@ impl Config {
     pub fn payload_location(&self) -> Option<Location> {
         let is_embedded = self.backend.kind == BackendKind::Embedded;
         self.payloads.clone().or_else(|| is_embedded.then(|| Location::at(".jobwick/payloads")))
+    }
+
+    /// `None` on AWS stands for the module's bucket, and on PostgreSQL and Redis for the server.
+    pub fn release_location(&self) -> Option<Location> {
+        let is_embedded = self.backend.kind == BackendKind::Embedded;
+        self.releases.clone().or_else(|| is_embedded.then(|| Location::at(".jobwick/releases")))
     }
 
     /// The `[files]` tables that some job type may use.

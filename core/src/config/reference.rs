@@ -5,6 +5,8 @@ use std::fmt;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+pub type Values = BTreeMap<Reference, String>;
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reference {
     /// `${NAME}`
@@ -18,6 +20,14 @@ pub enum Reference {
 }
 
 impl Reference {
+    /// The environment variable, if the value comes from one.
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Secret(name) | Self::Public(name) => Some(name),
+            Self::Parameter(_) | Self::Managed { .. } => None,
+        }
+    }
+
     fn parse(inside: &str) -> Option<Self> {
         let variable = |name: &str| {
             let legal = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -48,13 +58,13 @@ impl Reference {
                 continue;
             }
             let found =
-                after.split_once('}').and_then(|(inside, rest)| Some((Self::parse(inside)?, rest)));
-            let Some((reference, after)) = found else {
-                return Err("write a reference as ${NAME}, ${public:NAME}, ${ssm:/path} or \
-                            ${secretsmanager:id}, and a plain ${ as $${"
+                after.split_once('}').and_then(|(inside, rest)| Some((Piece::parse(inside)?, rest)));
+            let Some((piece, after)) = found else {
+                return Err("write a reference as ${NAME}, ${NAME:-default}, ${public:NAME}, \
+                            ${ssm:/path} or ${secretsmanager:id}, and a plain ${ as $${"
                     .into());
             };
-            pieces.push(Piece::Reference(reference));
+            pieces.push(piece);
             rest = after;
         }
         pieces.push(Piece::Text(rest.into()));
@@ -65,27 +75,38 @@ impl Reference {
 /// A part of a config string.
 pub enum Piece {
     Text(String),
-    Reference(Reference),
+    /// With the text that stands in for a variable which is unset or empty.
+    Reference(Reference, Option<String>),
 }
 
 impl Piece {
+    /// From what stands between `${` and `}`.
+    fn parse(inside: &str) -> Option<Self> {
+        let Some((name, default)) = inside.split_once(":-") else {
+            return Some(Self::Reference(Reference::parse(inside)?, None));
+        };
+        let reference = Reference::parse(name).filter(|reference| reference.variable().is_some())?;
+        (!default.contains("${")).then(|| Self::Reference(reference, Some(default.into())))
+    }
+
     /// What is typed in the file. Nothing in a reference's name counts as part of a URL.
     fn typed(&self) -> &str {
         match self {
             Self::Text(text) => text,
-            Self::Reference(_) => "",
+            Self::Reference(..) => "",
         }
     }
 }
 
-/// Puts each reference's value in its place. One that `values` lacks stays as it is written.
+/// Puts each reference's value in its place. One with no value and no default stays as it is written.
 ///
 /// In a URL's user or password a value is percent-encoded, so that it means just what it holds.
-pub fn expand(pieces: &[Piece], values: &BTreeMap<Reference, String>, is_url: bool) -> String {
+pub fn expand(pieces: &[Piece], values: &Values, is_url: bool) -> String {
     let typed = |pieces: &[Piece]| pieces.iter().map(Piece::typed).collect::<String>();
     let text = |(place, piece): (usize, &Piece)| {
-        let Piece::Reference(reference) = piece else { return piece.typed().to_owned() };
-        let Some(value) = values.get(reference) else { return reference.to_string() };
+        let Piece::Reference(reference, default) = piece else { return piece.typed().to_owned() };
+        let given = values.get(reference).filter(|value| !value.is_empty() || default.is_none());
+        let Some(value) = given.or(default.as_ref()) else { return reference.to_string() };
         match is_url {
             true => in_url(&typed(&pieces[..place]), value, &typed(&pieces[place..])),
             false => value.clone(),
@@ -134,4 +155,39 @@ impl fmt::Display for Reference {
 /// The first reference in `text`. After a config has been read, that is one which has no value.
 pub fn first_in(text: &str) -> Option<&str> {
     text[text.find("${")?..].split_inclusive('}').next()
+}
+
+/// Whether a URL holds a password that is no reference.
+pub fn has_password(url: &str) -> bool {
+    let marked = |piece| match piece {
+        Piece::Text(text) => text,
+        Piece::Reference(..) => "\0".into(),
+    };
+    let url: String = Reference::split(url).unwrap_or_default().into_iter().map(marked).collect();
+    let (_, query) = url.split_once('?').unwrap_or_default();
+    let of_user =
+        url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+    let of_query = query.split('&').filter_map(|pair| pair.strip_prefix("password="));
+    of_query.chain(of_user.map(|(_, password)| password)).any(|password| !password.contains('\0'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_password;
+
+    #[test]
+    fn a_typed_password_is_found_wherever_it_stands() {
+        for typed in [
+            "a:hush@db/x",
+            "a:hu?sh@db/x",
+            "${ssm:/user}:hush@db/x",
+            "${A}_b:hush@db",
+            "a@db/x?password=hush",
+        ] {
+            assert!(has_password(&format!("postgres://{typed}")), "{typed}");
+        }
+        for safe in ["a@db:5432/x", "${ssm:/user}@db/x", "a:${ssm:/p}@db", "a@db/x?password=${P}"] {
+            assert!(!has_password(&format!("postgres://{safe}")), "{safe}");
+        }
+    }
 }

@@ -1,10 +1,10 @@
 //! Finds the values of a config's references.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Error, anyhow};
 
-use super::{Config, ConfigError, Reference, Source};
+use super::reference::Values;
+use super::settings::Setting;
+use super::{Config, ConfigError, JobType, Reference, Source};
 use crate::backend::Aws;
 
 /// Whether a command needs the values of the config's references.
@@ -12,61 +12,94 @@ use crate::backend::Aws;
 pub enum Secrets {
     Needed,
     /// A producer or an operator need not hold the jobs' secrets. It reads what its environment has,
-    /// and fetches only what `[backend]` and `[payloads]` refer to.
+    /// and fetches only the settings, and what `[backend]`, `[payloads]` and `[releases]` refer to.
     Optional,
 }
 
-type Values = Result<BTreeMap<Reference, String>, (Reference, Error)>;
+type Fetched = Result<Values, (Reference, Error)>;
 
-impl Source {
-    pub async fn resolve(&self, secrets: Secrets, aws: &Aws) -> Result<Config, ConfigError> {
-        let offsets = self.references()?;
-        let is_fetched = |keys: &[String]| {
-            secrets == Secrets::Needed || ["backend", "payloads"].contains(&&*keys[0])
-        };
-        let to_fetch = self.references_under(is_fetched)?;
-        let values = async {
-            let mut values = from_environment(offsets.keys(), secrets)?;
-            values.extend(fetch(aws, to_fetch.into_keys().collect()).await?);
-            Values::Ok(values)
-        };
-        let values = values.await.map_err(|(reference, error)| {
-            self.error_at(offsets[&reference], &format!("{reference} has no value: {error:#}"))
-        })?;
-        self.parse(&values)
+/// Whether a command that runs no job may need what stands at `keys`.
+fn is_shared(keys: &[String]) -> bool {
+    ["backend", "payloads", "releases"].contains(&&*keys[0]) || Setting::at(keys).is_some()
+}
+
+/// Whether an attempt of `job` may need what stands at `keys`.
+fn is_used_by(job: &JobType, keys: &[String]) -> bool {
+    match keys {
+        [table, name, ..] if table == "jobs" => *name == job.name,
+        [table, name, ..] if table == "databases" => job.sql.contains(name),
+        [table, name, ..] if table == "files" => job.files.contains(name),
+        [table, ..] => table == "mail" && job.mail,
+        [] => false,
     }
 }
 
-fn from_environment<'a>(
-    references: impl Iterator<Item = &'a Reference>,
-    secrets: Secrets,
-) -> Values {
-    let mut values = BTreeMap::new();
-    for reference in references {
-        let (Reference::Secret(name) | Reference::Public(name)) = reference else { continue };
-        match std::env::var(name) {
-            Ok(value) => drop(values.insert(reference.clone(), value)),
-            Err(_) if secrets == Secrets::Optional => {}
-            Err(_) => {
-                return Err((reference.clone(), anyhow!("set the environment variable {name}")));
+impl Source {
+    pub async fn resolve(&self, secrets: Secrets, aws: &Aws) -> Result<Config, ConfigError> {
+        self.resolve_where(|_| secrets == Secrets::Needed, aws).await
+    }
+
+    /// Needs the secrets of one job type, and no others.
+    pub async fn resolve_for(&self, job: &JobType, aws: &Aws) -> Result<Config, ConfigError> {
+        self.resolve_where(|keys| is_used_by(job, keys), aws).await
+    }
+
+    /// With what the environment has. It fetches nothing.
+    pub fn resolve_offline(&self) -> Result<Config, ConfigError> {
+        self.parse(&self.values_of_variables(|_| false)?)
+    }
+
+    async fn resolve_where(
+        &self,
+        is_needed: impl Fn(&[String]) -> bool,
+        aws: &Aws,
+    ) -> Result<Config, ConfigError> {
+        let mut values = self.values_of_variables(&is_needed)?;
+        let wanted = self.references_under(|keys| is_needed(keys) || is_shared(keys))?;
+        let fetched = fetch(aws, wanted.keys().cloned().collect()).await;
+        values.extend(fetched.map_err(|(reference, error)| {
+            self.no_value(&reference, wanted[&reference].offset, error)
+        })?);
+        self.parse(&values)
+    }
+
+    fn values_of_variables(
+        &self,
+        is_needed: impl Fn(&[String]) -> bool,
+    ) -> Result<Values, ConfigError> {
+        let needed = self.references_under(is_needed)?;
+        let mut values = Values::new();
+        for (reference, used) in self.references()? {
+            let Some(name) = reference.variable() else { continue };
+            let value = self.variables.get(name);
+            let value = value.map_err(|why| self.no_value(&reference, used.offset, anyhow!(why)))?;
+            match (value, needed.get(&reference)) {
+                (Some(value), _) => drop(values.insert(reference, value)),
+                (None, Some(used)) if used.is_required => {
+                    let advice = anyhow!("set the environment variable {name}, or put it in .env");
+                    return Err(self.no_value(&reference, used.offset, advice));
+                }
+                (None, _) => {}
             }
         }
+        Ok(values)
     }
-    Ok(values)
+
+    fn no_value(&self, reference: &Reference, offset: usize, why: Error) -> ConfigError {
+        self.error_at(offset, &format!("{reference} has no value: {why:#}"))
+    }
 }
 
 /// The values of those references that AWS keeps.
 #[cfg(feature = "aws")]
-async fn fetch(aws: &Aws, references: Vec<Reference>) -> Values {
-    Box::pin(crate::backend::aws::secrets::fetch(aws, &references)).await.map(BTreeMap::from_iter)
+async fn fetch(aws: &Aws, references: Vec<Reference>) -> Fetched {
+    Box::pin(crate::backend::aws::secrets::fetch(aws, &references)).await.map(Values::from_iter)
 }
 
 #[cfg(not(feature = "aws"))]
-async fn fetch(_aws: &Aws, references: Vec<Reference>) -> Values {
-    let is_on_aws =
-        |reference: &_| !matches!(reference, Reference::Secret(_) | Reference::Public(_));
-    match references.into_iter().find(is_on_aws) {
+async fn fetch(_aws: &Aws, references: Vec<Reference>) -> Fetched {
+    match references.into_iter().find(|reference| reference.variable().is_none()) {
         Some(reference) => Err((reference, anyhow!("turn on jobwick-client's feature `aws`"))),
-        None => Ok(BTreeMap::new()),
+        None => Ok(Values::new()),
     }
 }

@@ -7,8 +7,11 @@ use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 
 use super::{Language, OUTPUT, SDK_FOLDER};
-use crate::config::{ConfigError, Source};
+use crate::config::{ConfigError, JSON_SCHEMA, Source};
 use crate::files::create_folder_for;
+
+/// The first line of a new config points editors to this file.
+pub const CONFIG_SCHEMA: &str = "jobwick.schema.json";
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
@@ -66,17 +69,16 @@ pub fn project(folder: &Path, language: Language) -> Result<PathBuf> {
         ))
     );
     unpack("project", folder, "")?;
+    write_config_schema(folder)?;
     let ignore = folder.join(".gitignore");
-    append(
-        &ignore,
-        if ignore.exists() {
-            "\n/.jobwick/\n/dist/jobwick.*\n"
-        } else {
-            "/.jobwick/\n/dist/jobwick.*\n"
-        },
-    )?;
+    let gap = if ignore.exists() { "\n" } else { "" };
+    append(&ignore, &format!("{gap}/.jobwick/\n/dist/jobwick.*\n/.env\n/.env.*\n!/.env.example\n"))?;
     plugin(&config, "hello", language)?;
     Ok(config)
+}
+
+pub fn write_config_schema(folder: &Path) -> Result<()> {
+    write(&folder.join(CONFIG_SCHEMA), JSON_SCHEMA)
 }
 
 /// Writes a plugin, and adds its job type to the config. Returns its folder.
@@ -90,7 +92,7 @@ pub fn plugin(config: &Path, name: &str, language: Language) -> Result<PathBuf> 
         )
     );
     let mut source = Source::read(config)?;
-    let existing = source.parse(&Default::default())?;
+    let existing = source.resolve_offline()?;
     ensure!(
         !existing.jobs.contains_key(name),
         ConfigError(format!("the config has [jobs.{name}] already"))
@@ -102,7 +104,7 @@ pub fn plugin(config: &Path, name: &str, language: Language) -> Result<PathBuf> 
     );
     let table = format!("\n[jobs.{name}]\nplugin = \"plugins/{name}/{OUTPUT}\"\n");
     source.text += &table;
-    source.parse(&Default::default())?;
+    source.resolve_offline()?;
 
     let (template, ignored) = match language {
         Language::Rust => ("rust", "/target/"),

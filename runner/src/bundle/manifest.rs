@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::app::Project;
 use crate::config::{
-    Config, DLQ, FIFO_DLQ, Location, Piece, Reference, Root, Source, Transport, mailbox,
+    Config, DLQ, FIFO_DLQ, Location, Reference, Root, Source, Transport, has_password, mailbox,
 };
 use crate::limits::MIB;
 use crate::limits::{OVERHEAD_MEMORY, OVERHEAD_TIME};
@@ -17,7 +17,7 @@ use crate::time::{MINUTE, Period, SystemClock};
 const VERSION: u32 = 1;
 
 pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<Value> {
-    let (config, source, topology) = (&project.config, &project.source, project.config.topology());
+    let (config, source, topology) = (&project.config, &project.config.source, project.config.topology());
     project.sqs(std::sync::Arc::new(SystemClock))?;
     refuse_typed_secrets(source)?;
     let folder = source.error(
@@ -44,8 +44,11 @@ pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<
         )
     };
     let [mut environment, mut parameters, mut secrets] = [const { BTreeSet::new() }; 3];
-    for reference in source.references()?.into_keys() {
+    for (reference, used) in source.references()? {
         match reference {
+            // The default is meant, here and on Lambda.
+            Reference::Secret(name) | Reference::Public(name)
+                if !used.is_required && source.variables.get(&name) == Ok(None) => false,
             Reference::Secret(name) | Reference::Public(name) => environment.insert(name),
             Reference::Parameter(name) => parameters.insert(name),
             Reference::Managed { id, .. } => secrets.insert(id),
@@ -65,7 +68,8 @@ pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<
         "ssm_parameters": parameters,
         "secrets": secrets,
         "files": files(project)?,
-        "payloads": payloads(project)?,
+        "payloads": own_place(project, "payloads", &config.payloads)?,
+        "releases": own_place(project, "releases", &config.releases)?,
         "ses_senders": Vec::from_iter(ses_sender(project)?),
     }))
 }
@@ -103,9 +107,9 @@ fn files(project: &Project) -> Result<Vec<Value>> {
     Ok(files)
 }
 
-fn payloads(project: &Project) -> Result<Value> {
-    let Some(location) = &project.config.payloads else { return Ok("module".into()) };
-    let own = prefix(project, &["payloads"], location)?;
+fn own_place(project: &Project, table: &str, location: &Option<Location>) -> Result<Value> {
+    let Some(location) = location else { return Ok("module".into()) };
+    let own = prefix(project, &[table], location)?;
     Ok(own.map_or(
         "elsewhere".into(),
         |(bucket, prefix)| json!({ "bucket": bucket, "prefix": prefix }),
@@ -122,20 +126,6 @@ fn ses_sender(Project { config, source, .. }: &Project) -> Result<Option<String>
         source.error(&["mail", "from"], "Terraform needs this address for the function's role; write it out, or set its variable")
     };
     Ok(Some(mailbox(from).map_err(unknown)?.email.to_string()))
-}
-
-/// Whether a URL holds a password that is no reference.
-fn has_password(url: &str) -> bool {
-    let marked = |piece| match piece {
-        Piece::Text(text) => text,
-        Piece::Reference(_) => "\0".into(),
-    };
-    let url: String = Reference::split(url).unwrap_or_default().into_iter().map(marked).collect();
-    let (_, query) = url.split_once('?').unwrap_or_default();
-    let of_user =
-        url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-    let of_query = query.split('&').filter_map(|pair| pair.strip_prefix("password="));
-    of_query.chain(of_user.map(|(_, password)| password)).any(|password| !password.contains('\0'))
 }
 
 /// The config goes into the bundle as it is written.
@@ -161,6 +151,7 @@ fn refuse_typed_secrets(source: &Source) -> Result<()> {
         note(has_typed_key(location), &["files", name, "secret_key"]);
     }
     note(written.payloads.iter().any(has_typed_key), &["payloads", "secret_key"]);
+    note(written.releases.iter().any(has_typed_key), &["releases", "secret_key"]);
     for (index, channel) in written.notify.channels.iter().enumerate() {
         // Slack's and Teams's URLs are their credentials.
         let secret_url = |url: &str| {
@@ -184,25 +175,4 @@ fn refuse_typed_secrets(source: &Source) -> Result<()> {
     );
     let advice = "this secret would go into the bundle; write it as ${NAME}, ${ssm:/path} or ${secretsmanager:id}";
     places.first().map_or(Ok(()), |keys| Err(source.error(keys, advice).into()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::has_password;
-
-    #[test]
-    fn a_typed_password_is_found_wherever_it_stands() {
-        for typed in [
-            "a:hush@db/x",
-            "a:hu?sh@db/x",
-            "${ssm:/user}:hush@db/x",
-            "${A}_b:hush@db",
-            "a@db/x?password=hush",
-        ] {
-            assert!(has_password(&format!("postgres://{typed}")), "{typed}");
-        }
-        for safe in ["a@db:5432/x", "${ssm:/user}@db/x", "a:${ssm:/p}@db", "a@db/x?password=${P}"] {
-            assert!(!has_password(&format!("postgres://{safe}")), "{safe}");
-        }
-    }
 }

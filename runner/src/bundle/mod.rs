@@ -1,4 +1,4 @@
-//! The zip that Lambda runs: `bootstrap`, the config as it is written, and the plugins.
+//! The zip that Lambda runs: `bootstrap`, the config with its references, and the plugins.
 //!
 //! The same inputs give the same bytes. No secret's value goes in.
 
@@ -39,7 +39,7 @@ pub async fn write(
 
     let mut files = BTreeMap::from([
         ("bootstrap".to_owned(), bootstrap),
-        ("jobwick.toml".into(), project.source.text.clone().into()),
+        ("jobwick.toml".into(), project.config.source.standalone()?.into()),
     ]);
     let mut index = Index::new();
     for job in project.config.jobs.values() {

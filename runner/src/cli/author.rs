@@ -114,6 +114,9 @@ pub async fn build(cx: &Context, args: Build) -> Result<()> {
 
 pub async fn upgrade(cx: &Context) -> Result<()> {
     let project = cx.project(Secrets::Optional).await?;
+    if project.config.folder.join(scaffold::CONFIG_SCHEMA).exists() {
+        scaffold::write_config_schema(&project.config.folder)?;
+    }
     let mut upgraded = false;
     for recipe in recipes(&project.config) {
         let name = recipe.name().to_string();

@@ -57,7 +57,7 @@ impl Builder {
     /// The config is read afresh, so that `jobwick new` takes effect.
     fn read(&self) -> Config {
         Source::read(&self.config)
-            .and_then(|source| source.parse(&Default::default()))
+            .and_then(|source| source.resolve_offline())
             .unwrap_or_default()
     }
 

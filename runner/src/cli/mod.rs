@@ -5,6 +5,7 @@
 
 mod author;
 mod batch;
+mod config;
 mod dashboard;
 mod deploy;
 mod dev;
@@ -16,6 +17,7 @@ mod notify;
 mod output;
 mod paths;
 mod pause;
+mod release;
 mod run;
 mod scheduled;
 mod send;
@@ -33,7 +35,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::admin::{self, Admin};
 use crate::app::{Project, Secrets};
-use crate::config::ConfigError;
+use crate::config::{ConfigError, ENVIRONMENT_VARIABLE, Variables};
 use crate::engine::Engine;
 use crate::logging::{self, LogFormat};
 use crate::time::{Clock, SystemClock, Time};
@@ -66,6 +68,9 @@ struct Context {
         value_name = "FILE"
     )]
     config: PathBuf,
+    /// Lay the config's [env.NAME] over the rest of it
+    #[arg(long, global = true, env = ENVIRONMENT_VARIABLE, value_name = "NAME")]
+    env: Option<String>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     json: bool,
@@ -85,6 +90,7 @@ enum Command {
     Upgrade(author::Upgrade),
     Dev(dev::Args),
     Inspect(author::Inspect),
+    Config(config::Args),
     Run(run::Args),
     Send(Box<send::Args>),
     Event(event::Args),
@@ -110,6 +116,8 @@ enum Command {
     Resume(pause::Resume),
     #[command(subcommand)]
     Notify(notify::Command),
+    #[command(subcommand)]
+    Release(release::Command),
     Provision(deploy::Provision),
     Migrate(migrate::Args),
     Bundle(deploy::Bundle),
@@ -160,6 +168,8 @@ async fn dispatch(Cli { context: cx, command }: Cli) -> Result<()> {
         Command::Upgrade(_) => author::upgrade(&cx).await,
         Command::Dev(args) => dev::run(&cx, args).await,
         Command::Inspect(args) => author::inspect(&cx, args).await,
+        Command::Config(args) => config::run(&cx, args).await,
+        Command::Release(command) => Box::pin(release::run(&cx, command)).await,
         Command::Dashboard(args) => dashboard::run(&cx, args).await,
         Command::Run(args) => run::run(&cx, args).await,
         Command::Send(args) => send::run(&cx, *args).await,
@@ -201,7 +211,31 @@ fn arguments() -> Cli {
     }
 }
 
+/// Sets the variables that options and libraries read from the process: the chosen environment,
+/// and their own from `.env`. References read `.env` themselves, so that a reload sees a change.
+#[allow(unsafe_code)]
+fn export_variables(cx: &Context) -> Result<(), String> {
+    // SAFETY: the process has started no other thread yet.
+    let set = |name: &str, value: &str| unsafe { std::env::set_var(name, value) };
+    cx.env.iter().for_each(|name| set(ENVIRONMENT_VARIABLE, name));
+    let variables = Variables::beside(&cx.config);
+    let is_exported = |name: &&str| {
+        ["JOBWICK_", "AWS_", "OTEL_"].iter().any(|start| name.starts_with(start))
+            && *name != "JOBWICK_CONFIG"
+    };
+    for name in variables.names_in_files().filter(is_exported) {
+        // A framework's `.env` often lists AWS's keys with no value.
+        let value = variables.get(name)?.filter(|value| !value.is_empty() && !value.contains('\0'));
+        value.iter().for_each(|value| set(name, value));
+    }
+    Ok(())
+}
+
 pub fn main() -> ExitCode {
+    if let Err(error) = export_variables(&arguments().context) {
+        output::note(format_args!("error: {error}"));
+        return ExitCode::from(2);
+    }
     let cli = arguments();
     let usual = if cli.context.json { LogFormat::Json } else { LogFormat::Text };
     let (format, level) = (cli.context.log_format.unwrap_or(usual), cli.context.log_level);

@@ -59,8 +59,10 @@ struct FollowUp<'a> {
 
 pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let (project, payload) =
-        (cx.project(Secrets::Needed).await?, read_payload(args.payload.as_deref())?);
+        (cx.project(Secrets::Optional).await?, read_payload(args.payload.as_deref())?);
     let job = project.config.job(&args.job).map_err(|unknown| usage(unknown.message))?.clone();
+    let project = project.with_secrets_of(&job).await?;
+    let job = project.config.jobs[&job.name].clone();
     let engine = project
         .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())
         .await?;

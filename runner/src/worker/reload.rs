@@ -33,6 +33,7 @@ impl Stamps {
                 .jobs
                 .values()
                 .map(|job| project.plugin_path(job))
+                .chain(project.source.variables.files.clone())
                 .chain([project.source.path.clone()]),
         )
     }

@@ -90,7 +90,7 @@ pub fn config(flows: &[Flow], mixed: &Settings) -> Config {
     if flows.contains(&Flow::Cron) {
         text += "[[schedules]]\njob = 'cron'\ncron = '1-3 0 * * *'\noverlap = true\n[[schedules]]\njob = 'step'\ncron = '1-3 0 * * *'";
     }
-    Source { path: "jobwick.toml".into(), text }.parse(&Default::default()).unwrap()
+    Source::new("jobwick.toml", text).parse(&Default::default()).unwrap()
 }
 
 /// Runs `work` until it says that it is done. After a death it starts in a new process.

@@ -62,7 +62,7 @@ impl Place {
     /// All of it, whatever the config under test may reach.
     fn whole(&self) -> Arc<dyn Blobs> {
         let source =
-            Source { path: "/nowhere/jobwick.toml".into(), text: self.table("files.all", "") };
+            Source::new("/nowhere/jobwick.toml", self.table("files.all", ""));
         let config = source.parse(&Default::default()).unwrap();
         blobs::open(&config, &config.files["all"], &Aws::default()).unwrap()
     }

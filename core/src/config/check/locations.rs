@@ -1,29 +1,31 @@
-//! The rules for `[files.NAME]` and `[payloads]`.
+//! The rules for `[files.NAME]`, `[payloads]` and `[releases]`.
 
 use std::path::PathBuf;
 
 use url::Url;
 
 use super::{At, Checked, unresolved};
-use crate::config::{Config, Location, PAYLOAD_BUCKET, Root, real_path};
+use crate::config::{Config, Location, PAYLOAD_BUCKET, RELEASE_BUCKET, Root, real_path};
 use crate::job::check_name;
 
 pub(super) fn check(config: &Config) -> Checked {
-    if let Some(location) = &config.payloads {
-        let at = At::new(&["payloads"]);
-        at.rule("read_only", !location.read_only, "[payloads] cannot be `read_only`")?;
-        at.rule("public_url", location.public_url.is_none(), "[payloads] takes no `public_url`")?;
-        settings(config, &at, location)?;
+    let has_payloads = |root: &Root| holds(config, config.payload_location(), PAYLOAD_BUCKET, root);
+    let has_releases = |root: &Root| holds(config, config.release_location(), RELEASE_BUCKET, root);
+    if let Some(root) = own_place(config, "payloads", &config.payloads)? {
+        let why = "this overlaps the releases, and a producer that writes payloads must not reach them";
+        At::new(&["payloads"]).rule("url", !has_releases(&root), why)?;
     }
-    let payloads = config.payload_location().and_then(|at| at.root(&config.folder).ok());
+    if let Some(root) = own_place(config, "releases", &config.releases)? {
+        let why = "this overlaps the stored payloads, which producers write; give it a place of its own";
+        At::new(&["releases"]).rule("url", !has_payloads(&root), why)?;
+    }
     for (name, location) in &config.files {
         let at = At::new(&["files", name]);
         at.result("", check_name(name))?;
         let Some(root) = settings(config, &at, location)? else { continue };
-        let has_payloads = payloads.as_ref().is_some_and(|payloads| payloads.overlaps(&root))
-            || matches!(&root, Root::Bucket { bucket, .. } if bucket.starts_with(PAYLOAD_BUCKET));
         let overlapped = overlapped_path(config, &root)
-            .or_else(|| has_payloads.then(|| "the stored payloads".into()));
+            .or_else(|| has_payloads(&root).then(|| "the stored payloads".into()))
+            .or_else(|| has_releases(&root).then(|| "the releases".into()));
         let why = |what| {
             format!(
                 "this overlaps {what}, which no job may read or change; give it a folder or a prefix of its own"
@@ -32,6 +34,25 @@ pub(super) fn check(config: &Config) -> Checked {
         at.result("url", overlapped.map(why).map_or(Ok(()), Err))?;
     }
     Ok(())
+}
+
+/// Whether `root` overlaps `location`, or is in one of the module's buckets of this kind.
+fn holds(config: &Config, location: Option<Location>, bucket_start: &str, root: &Root) -> bool {
+    let own = location.and_then(|at| Location::at(at.url).root(&config.folder).ok());
+    own.is_some_and(|own| own.overlaps(root))
+        || matches!(root, Root::Bucket { bucket, .. } if bucket.starts_with(bucket_start))
+}
+
+/// Checks a table whose files only the runner uses.
+fn own_place(
+    config: &Config,
+    table: &str,
+    location: &Option<Location>,
+) -> Result<Option<Root>, super::Mistake> {
+    let (Some(location), at) = (location, At::new(&[table])) else { return Ok(None) };
+    at.rule("read_only", !location.read_only, format!("[{table}] cannot be `read_only`"))?;
+    at.rule("public_url", location.public_url.is_none(), format!("[{table}] takes no `public_url`"))?;
+    settings(config, &at, location)
 }
 
 /// Returns the root, unless a reference in the table has no value.
@@ -74,7 +95,7 @@ fn settings(config: &Config, at: &At, location: &Location) -> Result<Option<Root
 fn overlapped_path(config: &Config, root: &Root) -> Option<String> {
     let beside_config = |name: &str| config.folder.join(name);
     let mut private: Vec<(String, PathBuf)> = vec![
-        ("the config".into(), config.file.clone()),
+        ("the config".into(), config.source.path.clone()),
         ("the config's folder".into(), beside_config(".env")),
         ("the state in .jobwick".into(), config.state_folder()),
     ];
