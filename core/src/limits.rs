@@ -58,6 +58,9 @@ pub const OVERHEAD_MEMORY: usize = 96 * MIB;
 pub const OVERHEAD_TIME: Duration = Duration::from_secs(5);
 
 pub const PLUGIN_FILE: usize = 256 * MIB;
+/// A released plugin, once it is compressed, and how many of a job type's releases are kept.
+pub const STORED_RELEASE: usize = 60 * MIB;
+pub const RELEASES_KEPT: usize = 20;
 pub const CONFIG_FILE: usize = 4 * MIB;
 pub const WASM_STACK: usize = 512 * KIB;
 pub const MEMORIES: u32 = 4;

@@ -113,6 +113,10 @@ debounce = "3s"
 debounce_key = "document"
 http = ["${public:SITE}"]
 
+[jobs.work]
+plugin = "PLUGINS/edition.wasm"
+attempts = 1
+
 [jobs.poll]
 plugin = "PLUGINS/drill.wasm"
 http = ["${public:SITE}"]
@@ -493,7 +497,7 @@ class StartUp(Case):
     def test_nothing_is_compiled(self) -> None:
         root = self.copy_of_the_bundle()
         sources = list(root.glob("plugins/*.wasm"))
-        self.assertEqual(len(sources), 4)
+        self.assertEqual(len(sources), 5)
         for source in sources:
             source.unlink()
         self.assertNotIn("compiling", self.log_of_one_job(root))
@@ -516,6 +520,59 @@ class StartUp(Case):
         self.assertIn(peak_mib, range(100, 256))
         self.assertEqual(self.site.visits, ["modest"] * 5)
         self.assertEqual(self.failures(), [("memory", 1)] * 5)
+
+
+class Releases(Case):
+    def push(self, edition: str, *options: str) -> None:
+        wasm = (PLUGINS / "edition.wasm").read_bytes()
+        file = self.project.folder / f"{edition}.wasm"
+        file.write_bytes(wasm.replace(b"edition=file....", f"edition={edition:.<8}".encode()))
+        self.project.run("release", "push", "work", str(file), *options)
+
+    def edition_on(self, function: Function) -> str:
+        job = self.queue.send("work", {"serial_number": 1})
+        function.drain(self.queue)
+        (shown,) = self.project.json("jobs", "show", job)
+        return str(shown["result"])
+
+    def test_a_bad_canary_is_rolled_back_at_no_cost_and_a_good_one_reaches_every_job(self) -> None:
+        control, instances = self.start(256), [self.start(), self.start()]
+        control.tick()
+
+        def state_after_more_jobs() -> str:
+            for function in instances:
+                for number in range(50):
+                    self.queue.send("work", {"serial_number": number})
+                function.drain(self.queue)
+            return str(self.project.json("release", "list")[0]["state"])
+
+        self.push("flaky", "--canary", "25%")
+        wait_for("the rollback", lambda: state_after_more_jobs() == "rolled-back")
+        self.push("good", "--canary", "60%")
+        wait_for("the promotion", lambda: state_after_more_jobs() == "current")
+        for function in instances:
+            wait_for("the release", lambda: self.edition_on(function) == "good")  # noqa: B023
+        self.assertEqual(self.edition_on(self.start()), "good")
+        control.tick()
+        self.assertEqual([event for event, _, _ in self.alerts()], ["rolled-back"])
+        self.assertEqual(self.failures(), [])
+        self.assertNotIn("compiling", control.log.read_text())
+        stored = aws("s3").list_objects_v2(Bucket=self.release_bucket())["Contents"]
+        self.assertEqual(sum(".x86_64." in file["Key"] for file in stored), 2)
+
+    def release_bucket(self) -> str:
+        made = self.project.json("provision")[-1]["ready"]
+        return str(made.removeprefix("bucket s3://").rstrip("/"))
+
+    def test_an_instance_that_cannot_fetch_a_release_keeps_its_code_and_says_so(self) -> None:
+        function = self.start()
+        function.tick()
+        self.push("lost")
+        bucket = self.release_bucket()
+        for file in aws("s3").list_objects_v2(Bucket=bucket, Prefix="plugins/")["Contents"]:
+            aws("s3").delete_object(Bucket=bucket, Key=file["Key"])
+        self.assertEqual(self.edition_on(function), "file")
+        self.assertIn("its plugin is missing", self.project.run("status"))
 
 
 class Bundles(unittest.TestCase):

@@ -69,7 +69,7 @@ async fn paths_and_state_are_beside_the_config_and_a_producer_needs_no_secret() 
 
 #[test]
 fn a_secret_url_is_hidden_without_its_query_too() {
-    let text = "[jobs.a]\nplugin = 'a.wasm'\nvars = { hook = '${HOOK}' }".into();
+    let text = "[jobs.a]\nplugin = 'a.wasm'\nvars = { hook = '${HOOK}' }";
     let source = jobwick::config::Source::new("jobwick.toml", text);
     let value = |reference| (reference, "https://a.test/hooks/hush?wait=true".to_owned());
     let config =

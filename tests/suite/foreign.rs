@@ -89,8 +89,7 @@ fn what_cannot_be_read_says_why() {
 
 #[test]
 fn a_message_that_only_looks_like_an_envelope_is_routed() {
-    let text =
-        "[jobs.all]\nplugin = 'a.wasm'\n[[routes]]\nfrom = 'raw'\nmatch = '*'\njob = 'all'".into();
+    let text = "[jobs.all]\nplugin = 'a.wasm'\n[[routes]]\nfrom = 'raw'\nmatch = '*'\njob = 'all'";
     let config = Source::new("jobwick.toml", text).parse(&Default::default()).unwrap();
     let body = r#"{"v":1,"id":"event-1","type":"paid","payload":{}}"#;
     assert_eq!(read_message(&config, body, "message-1", Time::default()).unwrap().job, "all");
@@ -99,9 +98,7 @@ fn a_message_that_only_looks_like_an_envelope_is_routed() {
 #[test]
 fn a_route_gives_the_defaults_that_laravel_leaves_out() {
     let text = "[jobs.a]\nplugin = 'a.wasm'\n[[routes]]\nfrom = 'laravel'\njob = 'a'\ndefaults = { notify = true, tries = 3 }";
-    let config = Source::new("jobwick.toml", text)
-        .parse(&Default::default())
-        .unwrap();
+    let config = Source::new("jobwick.toml", text).parse(&Default::default()).unwrap();
     let body = laravel(r#"O:1:"W":1:{s:5:"tries";N;}"#).to_string();
     let job = read_message(&config, &body, "message-1", Time::default()).unwrap();
     assert_eq!(job.payload.get(), r#"{"tries":null,"notify":true}"#);

@@ -22,7 +22,7 @@ fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
 }
 
 /// Each part may import only those before it.
-const ENGINE_LAYERS: [&str; 22] = [
+const ENGINE_LAYERS: [&str; 23] = [
     "records",
     "ports",
     "payloads",
@@ -30,6 +30,7 @@ const ENGINE_LAYERS: [&str; 22] = [
     "alerts",
     "history",
     "workers",
+    "releases",
     "retired",
     "flow",
     "batch",

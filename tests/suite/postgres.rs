@@ -49,9 +49,9 @@ async fn a_plain_role_provisions_from_several_processes_at_once() {
     folder.ok("work --until-empty").await;
     assert_eq!(folder.json("jobs list --state succeeded").await.len(), 1);
 
-    server.sql("UPDATE \"My-Shop\".format SET version = 3").await;
+    server.sql("UPDATE \"My-Shop\".format SET version = 4").await;
     for line in ["work", "provision"] {
-        assert_has(folder.fails(1, line).await, "has format 3, from a newer Jobwick");
+        assert_has(folder.fails(1, line).await, "has format 4, from a newer Jobwick");
     }
 }
 

@@ -13,6 +13,7 @@ pub mod postgres;
 mod queue;
 #[cfg(feature = "redis")]
 mod redis;
+mod releases;
 pub mod remote;
 #[cfg(feature = "embedded")]
 pub mod sqlite;
@@ -29,6 +30,7 @@ pub use inbox::{Arrival, INBOX_BATCH, INBOX_LEASE, Inbox};
 pub use open::sqs;
 pub use open::{Parts, check_resolved, open, server};
 pub use queue::{CallLimits, Delivery, Outgoing, Queue, QueueState, Settlement};
+pub use releases::ReleaseStore;
 pub use store::{
     COMMIT_BYTES, COMMIT_WRITES, Commit, Condition, Counts, EXPENDABLE, Key, Op, Range, Record,
     SCAN_BYTES, Store, Version, Write,

@@ -3,10 +3,12 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
+use super::ReleaseStore;
 use crate::limits::MIB;
 use crate::time::Time;
 
@@ -227,5 +229,10 @@ pub trait Store: Send + Sync + 'static {
     /// The same, but a power cut may undo it, unless a later write to the backend has returned.
     async fn commit_unsynced(&self, writes: Vec<Write>) -> Result<Commit> {
         self.commit(writes).await
+    }
+
+    /// Where releases go unless the config names a place, if the store's server can guard them.
+    fn releases(&self) -> Option<Arc<dyn ReleaseStore>> {
+        None
     }
 }

@@ -1,5 +1,5 @@
-//! Files under one root: a folder, or a prefix in a bucket. They serve a plugin's `files`, and the
-//! payloads and results that have no room in a message.
+//! Files under one root: a folder, or a prefix in a bucket. They serve a plugin's `files`, the
+//! payloads and results that have no room in a message, and releases.
 //!
 //! No key leads out of its root, and a write appears whole or not at all.
 
@@ -9,6 +9,7 @@ mod doctor;
 mod error;
 mod folder;
 mod key;
+mod releases;
 mod storage;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use error::{Cause, Error, Result};
 pub use key::Key;
+pub use releases::ReleaseFiles;
 pub use storage::{Storage, open};
 
 use crate::limits;
@@ -149,6 +151,11 @@ pub trait Blobs: Send + Sync + 'static {
         let mut writer = self.create(key, WriteOptions::default()).await?;
         writer.write(content).await?;
         writer.finish().await
+    }
+
+    /// Makes the bucket, unless it is there.
+    async fn provision(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Ends an upload whose writer has died.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::folder::Folder;
-use super::{Blobs, Cause, Error, Result};
+use super::{Blobs, Cause, Error, ReleaseFiles, Result};
 use crate::backend::Aws;
-use crate::config::{Config, Location, Root};
+use crate::config::{Config, Location, PAYLOAD_BUCKET, RELEASE_BUCKET, Root};
 
 /// An error where a table has a reference with no value.
 type Opened = Result<Arc<dyn Blobs>>;
@@ -14,25 +14,40 @@ type Opened = Result<Arc<dyn Blobs>>;
 #[derive(Default)]
 pub struct Storage {
     pub payloads: Option<Opened>,
+    pub releases: Option<Result<Arc<ReleaseFiles>>>,
     pub files: BTreeMap<String, Opened>,
 }
 
 impl Storage {
     pub fn new(config: &Config, aws: &Aws) -> Self {
-        let payloads = config.payload_location().map(|location| open(config, &location, aws));
-        #[cfg(feature = "aws")]
-        let payloads = payloads.or_else(|| {
-            let bucket = super::bucket::Bucket::of_module(config, aws)?;
-            Some(Ok(Arc::new(bucket)))
-        });
+        let payloads = own_place(config, config.payload_location(), PAYLOAD_BUCKET, aws);
+        let releases = own_place(config, config.release_location(), RELEASE_BUCKET, aws);
+        let releases = releases.map(|opened| opened.map(|blobs| Arc::new(ReleaseFiles(blobs))));
         let files = config.files.iter();
         let files = files.map(|(name, location)| (name.clone(), open(config, location, aws)));
-        Self { payloads, files: files.collect() }
+        Self { payloads, releases, files: files.collect() }
     }
 
+    /// Those that a worker may write to.
     pub fn all(&self) -> impl Iterator<Item = &Arc<dyn Blobs>> {
         self.payloads.iter().chain(self.files.values()).flatten()
     }
+}
+
+/// On AWS, a place that the config does not name is the module's bucket whose name has this start.
+fn own_place(
+    config: &Config,
+    location: Option<Location>,
+    #[cfg_attr(not(feature = "aws"), expect(unused_variables))] bucket_start: &'static str,
+    aws: &Aws,
+) -> Option<Opened> {
+    let named = location.map(|location| open(config, &location, aws));
+    #[cfg(feature = "aws")]
+    let named = named.or_else(|| {
+        let bucket = super::bucket::Bucket::of_module(bucket_start, config, aws)?;
+        Some(Ok(Arc::new(bucket)))
+    });
+    named
 }
 
 pub fn open(

@@ -1,4 +1,4 @@
-//! `[files.NAME]` and `[payloads]`: a folder, or a prefix in a bucket.
+//! `[files.NAME]`, `[payloads]` and `[releases]`: a folder, or a prefix in a bucket.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};

@@ -57,8 +57,9 @@ impl Reference {
                 rest = after;
                 continue;
             }
-            let found =
-                after.split_once('}').and_then(|(inside, rest)| Some((Piece::parse(inside)?, rest)));
+            let found = after
+                .split_once('}')
+                .and_then(|(inside, rest)| Some((Piece::parse(inside)?, rest)));
             let Some((piece, after)) = found else {
                 return Err("write a reference as ${NAME}, ${NAME:-default}, ${public:NAME}, \
                             ${ssm:/path} or ${secretsmanager:id}, and a plain ${ as $${"
@@ -85,7 +86,8 @@ impl Piece {
         let Some((name, default)) = inside.split_once(":-") else {
             return Some(Self::Reference(Reference::parse(inside)?, None));
         };
-        let reference = Reference::parse(name).filter(|reference| reference.variable().is_some())?;
+        let reference =
+            Reference::parse(name).filter(|reference| reference.variable().is_some())?;
         (!default.contains("${")).then(|| Self::Reference(reference, Some(default.into())))
     }
 

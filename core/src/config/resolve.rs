@@ -72,7 +72,8 @@ impl Source {
         for (reference, used) in self.references()? {
             let Some(name) = reference.variable() else { continue };
             let value = self.variables.get(name);
-            let value = value.map_err(|why| self.no_value(&reference, used.offset, anyhow!(why)))?;
+            let value =
+                value.map_err(|why| self.no_value(&reference, used.offset, anyhow!(why)))?;
             match (value, needed.get(&reference)) {
                 (Some(value), _) => drop(values.insert(reference, value)),
                 (None, Some(used)) if used.is_required => {

@@ -19,7 +19,10 @@ impl Source {
         let mut table = self.table(Deserializer::from(self.layered()?))?;
         // The function may still be given JOBWICK_ENV.
         if let Some(name) = &self.environment {
-            table.insert("env".into(), Table::from_iter([(name.clone(), Table::new().into())]).into());
+            table.insert(
+                "env".into(),
+                Table::from_iter([(name.clone(), Table::new().into())]).into(),
+            );
         }
         Ok(table.to_string())
     }
@@ -46,9 +49,9 @@ impl Config {
 
     fn mask(&self, keys: &[&str], value: &mut Value) {
         match value {
-            Value::Table(table) => table
-                .iter_mut()
-                .for_each(|(key, value)| self.mask(&[keys, &[key]].concat(), value)),
+            Value::Table(table) => {
+                table.iter_mut().for_each(|(key, value)| self.mask(&[keys, &[key]].concat(), value))
+            }
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask(keys, item)),
             Value::String(text) if is_secret(keys) && !text.contains("${") => *text = MASK.into(),
             Value::String(text) if text.contains("://") && has_password(text) => {

@@ -124,11 +124,12 @@ impl Source {
     pub(super) fn layered(&self) -> Result<Spanned<DeTable<'_>>, ConfigError> {
         let mut tree = DeTable::parse(&self.text)
             .map_err(|e| self.error_at(e.span().map_or(0, |span| span.start), e.message()))?;
-        layers::flatten(tree.get_mut(), self.environment.as_deref())
-            .map_err(|(offset, message)| match offset {
+        layers::flatten(tree.get_mut(), self.environment.as_deref()).map_err(
+            |(offset, message)| match offset {
                 0 => ConfigError(format!("{}: {message}", self.path.display())),
                 _ => self.error_at(offset, &message),
-            })?;
+            },
+        )?;
         Ok(tree)
     }
 
@@ -205,4 +206,3 @@ impl Source {
         ))
     }
 }
-

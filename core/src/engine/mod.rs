@@ -19,6 +19,7 @@ mod payloads;
 mod plugin_store;
 mod ports;
 mod records;
+mod releases;
 mod retired;
 mod send;
 mod status;
@@ -47,14 +48,18 @@ pub use jobs::{
 };
 pub use payloads::{NowhereToStore, Payloads};
 pub use ports::{
-    Alert, Channels, Control, Event, Interruption, Invocation, Refusal, Sandbox, Setup, Shared,
-    Steps,
+    Alert, Channels, Code, Control, Event, Fetched, Interruption, Invocation, Loader, PayloadCheck,
+    Refusal, Sandbox, Setup, Shared, Steps,
 };
 pub use records::{Kept, Mark, Stretch, keys, pack};
+pub use releases::{
+    CanaryView, CodeStatus, NewRelease, Origin, ReleaseState, ReleaseView, RunsView, Target,
+    Undeployable,
+};
 pub use send::{Accepted, NewJob, Refused};
 pub use status::{BreakerStatus, QueueStatus, ScheduleStatus, Status, WaitingStatus};
 pub use steps::{StepKind, StepState, StepView};
-pub use workers::{HEARTBEAT, LAMBDA, WorkerRecord};
+pub use workers::{CodeInUse, HEARTBEAT, LAMBDA, WorkerRecord};
 
 use crate::backend::{Queue, Store};
 use crate::config::{Config, JobType};
@@ -74,6 +79,7 @@ use jobs::{Actions, Jobs};
 use plugin_store::PluginStore;
 use ports::LiveSetup;
 use records::Records;
+use releases::Releases;
 use retired::RetiredQueues;
 use send::{Outbox, Producer, Scheduled, UniqueKeys};
 use steps::{Session, Sleepers};
@@ -90,6 +96,7 @@ pub struct Engine {
     pub breakers: Arc<Breakers>,
     pub lines: Arc<Lines>,
     pub workers: Arc<Workers>,
+    pub releases: Arc<Releases>,
     pub retired: RetiredQueues,
     pub batches: Batches,
     pub endings: Arc<Endings>,
@@ -153,6 +160,13 @@ impl Engine {
             switchboard.clone(),
         ));
         let workers = Arc::new(Workers::new(records.clone()));
+        let releases = Arc::new(Releases::new(
+            setup.clone(),
+            records.clone(),
+            alerts.clone(),
+            workers.clone(),
+            metered,
+        ));
         let lines = Arc::new(Lines::new(
             setup.clone(),
             records.clone(),
@@ -245,6 +259,7 @@ impl Engine {
             history: history.clone(),
             cron: cron.clone(),
             endings: endings.clone(),
+            releases: releases.clone(),
             debouncer: Debouncer::new(endings.clone()),
             sleepers: sleepers.clone(),
             jobs: jobs.clone(),
@@ -278,6 +293,7 @@ impl Engine {
             breakers,
             lines,
             workers,
+            releases,
             retired,
             batches,
             endings,
@@ -339,6 +355,7 @@ impl Engine {
                 true,
             )),
             job,
+            code: None,
             envelope,
             timeout,
             time_calls: false,

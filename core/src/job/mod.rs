@@ -87,6 +87,11 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// As people are shown a plugin's hash.
+pub fn short_hash(hash: &str) -> &str {
+    hash.get(..12).unwrap_or(hash)
+}
+
 /// A quick hash that is the same in every process and release. Stored data depends on it.
 pub fn stable_hash(text: &str) -> u64 {
     let mut hasher = fnv::FnvHasher::default();

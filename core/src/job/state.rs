@@ -72,6 +72,9 @@ pub struct RunnerState {
     /// An attempt has failed on a dependency that seemed to be down.
     #[serde(skip_serializing_if = "is_default")]
     pub met_outage: bool,
+    /// A canary has failed the job, and does not get it again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub off_canary: bool,
     /// When an open breaker first held the job back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parked: Option<Time>,

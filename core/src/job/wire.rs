@@ -65,6 +65,8 @@ pub(super) struct Flat {
     cancelled: bool,
     #[serde(default)]
     met_outage: bool,
+    #[serde(default)]
+    off_canary: bool,
     parked: Option<Time>,
     #[serde(default)]
     depth: u32,
@@ -110,6 +112,7 @@ impl From<Flat> for Envelope {
             turns: flat.turns,
             cancelled: flat.cancelled,
             met_outage: flat.met_outage,
+            off_canary: flat.off_canary,
             parked: flat.parked,
             depth: flat.depth,
             depth_from: flat.depth_from,

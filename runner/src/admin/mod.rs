@@ -11,6 +11,7 @@ mod jobs;
 mod overview;
 mod page;
 mod send;
+mod vetting;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use jobs::{Order, Outcome, Steering};
 pub use overview::{AlertView, Overview, WorkerView};
 pub use page::{Page, Paging};
 pub use send::{SendRequest, Sent};
+pub use vetting::Vetting;
 
 use crate::engine::Engine;
 use crate::limits;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Admin, Page, Paging, Result};
-use crate::engine::{LAMBDA, SentAlert, StateCounts, Status};
+use crate::engine::{CodeStatus, LAMBDA, SentAlert, StateCounts, Status};
 use crate::job::Progress;
 use crate::time::Time;
 
@@ -17,6 +17,8 @@ pub struct Overview {
     pub states: StateCounts,
     /// The queues that no live worker serves.
     pub unserved: Vec<String>,
+    /// What each job type runs.
+    pub code: Vec<CodeStatus>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -62,12 +64,15 @@ pub struct AlertView {
 impl Admin {
     pub async fn overview(&self) -> Result<Overview> {
         let (engine, config) = (&self.engine, self.engine.config());
-        let (status, unserved) =
-            tokio::try_join!(engine.status(), engine.workers.unserved(&config))?;
+        let (status, unserved, code) = tokio::try_join!(
+            engine.status(),
+            engine.workers.unserved(&config),
+            Box::pin(engine.releases.code())
+        )?;
         let job_queues =
             status.queues.iter().filter(|queue| config.queues.contains_key(&queue.name));
         let states = engine.jobs.count_states(job_queues.map(|queue| queue.ready).sum()).await?;
-        Ok(Overview { status, states, unserved: unserved.into_iter().collect() })
+        Ok(Overview { status, states, unserved: unserved.into_iter().collect(), code })
     }
 
     /// How many jobs are ready on SQS, where no list can show them.

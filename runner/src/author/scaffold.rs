@@ -72,7 +72,10 @@ pub fn project(folder: &Path, language: Language) -> Result<PathBuf> {
     write_config_schema(folder)?;
     let ignore = folder.join(".gitignore");
     let gap = if ignore.exists() { "\n" } else { "" };
-    append(&ignore, &format!("{gap}/.jobwick/\n/dist/jobwick.*\n/.env\n/.env.*\n!/.env.example\n"))?;
+    append(
+        &ignore,
+        &format!("{gap}/.jobwick/\n/dist/jobwick.*\n/.env\n/.env.*\n!/.env.example\n"),
+    )?;
     plugin(&config, "hello", language)?;
     Ok(config)
 }

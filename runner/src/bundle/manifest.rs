@@ -17,7 +17,8 @@ use crate::time::{MINUTE, Period, SystemClock};
 const VERSION: u32 = 1;
 
 pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<Value> {
-    let (config, source, topology) = (&project.config, &project.config.source, project.config.topology());
+    let (config, source, topology) =
+        (&project.config, &project.config.source, project.config.topology());
     project.sqs(std::sync::Arc::new(SystemClock))?;
     refuse_typed_secrets(source)?;
     let folder = source.error(
@@ -48,7 +49,10 @@ pub(super) fn describe(project: &Project, architecture: Architecture) -> Result<
         match reference {
             // The default is meant, here and on Lambda.
             Reference::Secret(name) | Reference::Public(name)
-                if !used.is_required && source.variables.get(&name) == Ok(None) => false,
+                if !used.is_required && source.variables.get(&name) == Ok(None) =>
+            {
+                false
+            }
             Reference::Secret(name) | Reference::Public(name) => environment.insert(name),
             Reference::Parameter(name) => parameters.insert(name),
             Reference::Managed { id, .. } => secrets.insert(id),

@@ -13,6 +13,8 @@ use anyhow::{Context, Result, ensure};
 use zip::write::SimpleFileOptions;
 
 use crate::app::Project;
+use crate::config::JobType;
+use crate::engine::{CodeInUse, WorkerRecord};
 use crate::files::create_folder_for;
 use crate::sandbox::{Architecture, Entry, Plugin, Runtime};
 
@@ -116,15 +118,40 @@ fn certificate_files(project: &Project) -> Result<BTreeMap<String, Vec<u8>>> {
     Ok(files)
 }
 
-/// From the bundle, if this process was started from one; otherwise as a worker would.
-pub async fn load_plugins(project: &Project) -> Result<HashMap<String, Entry>> {
+/// The folder and the index of the bundle that this process was started from, if it was.
+fn own_bundle(project: &Project) -> Result<Option<(PathBuf, Index)>> {
     let home = std::env::current_exe()?.parent().context("the binary has no folder")?.to_owned();
     let is_ours =
         home.join("jobwick.toml").canonicalize().ok() == project.source.path.canonicalize().ok();
     let Some(index) = std::fs::read(home.join(INDEX)).ok().filter(|_| is_ours) else {
+        return Ok(None);
+    };
+    Ok(Some((home, serde_json::from_slice(&index)?)))
+}
+
+/// What a function says of itself. It loads no plugin to find out.
+pub fn describe_function(project: &Project) -> Result<WorkerRecord> {
+    let index = own_bundle(project)?.map(|(_, index)| index);
+    let code = |job: &JobType| {
+        let file = match &index {
+            Some(index) => index.get(&job.plugin)?.clone(),
+            None => Plugin::hash(&Plugin::read(&project.plugin_path(job)).ok()?),
+        };
+        Some((job.name.clone(), CodeInUse { file, ..CodeInUse::default() }))
+    };
+    Ok(WorkerRecord {
+        queues: project.config.queues.keys().cloned().collect(),
+        code: project.config.jobs.values().filter_map(|job| code(job)).collect(),
+        architecture: index.is_some().then(|| Architecture::of_this_machine().name().into()),
+        ..WorkerRecord::default()
+    })
+}
+
+/// From the bundle, if this process was started from one; otherwise as a worker would.
+pub async fn load_plugins(project: &Project) -> Result<HashMap<String, Entry>> {
+    let Some((home, index)) = own_bundle(project)? else {
         return project.load_plugins(&Runtime::on_demand()?).await;
     };
-    let index: Index = serde_json::from_slice(&index)?;
     let (runtime, index, home) = (&Runtime::for_bundle()?, &index, &home);
     let load = |path: PathBuf| async move {
         let hash = index

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::output::{Reported, count, note, print};
 use super::{Context, migrate, usage};
-use crate::app::Secrets;
+use crate::app::{Project, Secrets};
 use crate::backend::aws::{doctor::examine, provision};
 use crate::backend::postgres::Schema;
 use crate::backend::{self, Examination};
@@ -80,7 +80,9 @@ pub async fn provision(cx: &Context, args: Provision) -> Result<()> {
         }
         BackendKind::Aws => {
             let sqs = project.sqs(Arc::new(SystemClock))?;
-            provision::provision(&project.aws, &sqs, &project.config).await?
+            let mut made = provision::provision(&project.aws, &sqs, &project.config).await?;
+            made.extend(provision_release_bucket(&project).await);
+            made
         }
         BackendKind::Postgres | BackendKind::Redis => vec![project.server()?.provision().await?],
     };
@@ -88,6 +90,16 @@ pub async fn provision(cx: &Context, args: Provision) -> Result<()> {
         cx.answer(&json!({ "ready": made }), format_args!("{made} is ready"))?;
     }
     Ok(())
+}
+
+/// Jobs run without it, so a failure is only a warning.
+async fn provision_release_bucket(Project { config, aws, .. }: &Project) -> Option<String> {
+    let files = Storage::new(config, aws).releases.filter(|_| config.releases.is_none())?.ok()?;
+    if let Err(error) = files.0.provision().await {
+        note(format_args!("warning: cannot make the bucket that `release push` needs: {error}"));
+        return None;
+    }
+    Some(format!("bucket {}", files.0.address()?))
 }
 
 pub async fn doctor(cx: &Context) -> Result<()> {

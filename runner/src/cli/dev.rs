@@ -56,9 +56,7 @@ struct Builder {
 impl Builder {
     /// The config is read afresh, so that `jobwick new` takes effect.
     fn read(&self) -> Config {
-        Source::read(&self.config)
-            .and_then(|source| source.resolve_offline())
-            .unwrap_or_default()
+        Source::read(&self.config).and_then(|source| source.resolve_offline()).unwrap_or_default()
     }
 
     fn stamps(&self) -> Stamps {

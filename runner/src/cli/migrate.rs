@@ -12,7 +12,7 @@ use super::{Context, usage};
 use crate::app::{Project, Secrets};
 use crate::backend::Parts;
 use crate::backend::sqlite::Sqlite;
-use crate::blobs::{self, Key, Storage};
+use crate::blobs::{self, Key, ReleaseFiles, Storage};
 use crate::config::{BackendKind, Config, Location, Root, real_path};
 use crate::engine::Engine;
 use crate::time::SystemClock;
@@ -58,6 +58,7 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     check_stopped(&project, &to, &format!("the {} backend", config.backend.kind)).await?;
 
     move_payloads(&project, &file).await?;
+    copy_releases(&project, &file).await?;
     let progress = ProgressBar::new_spinner();
     let migration = Migration { from: &from, to: &to, config };
     let moved = migration.run(|so_far| progress.set_message(summary(so_far))).await;
@@ -91,18 +92,21 @@ async fn move_payloads(Project { config, aws, .. }: &Project, database: &Path) -
     Ok(())
 }
 
+async fn copy_releases(project: &Project, database: &Path) -> Result<()> {
+    let folder = Location::at(real_path(&database.with_file_name("releases")).to_string_lossy());
+    let from = ReleaseFiles(blobs::open(&project.config, &folder, &project.aws)?);
+    let engine = project.engine(Default::default()).await?;
+    engine.releases.import(Arc::new(from)).await.context("cannot move the releases")
+}
+
 /// Also fails if the backend has not been provisioned.
 async fn check_stopped(project: &Project, parts: &Parts, backend: &str) -> Result<()> {
     let setup = project.setup(Default::default(), parts.clock.clone());
     let engine = Engine::new(setup, parts.queue.clone(), parts.store.clone(), parts.clock.clone());
     engine.ping().await?;
-    let heartbeats = engine.workers.heartbeats().await?;
-    let alive = heartbeats.iter().filter(|heartbeat| heartbeat.stopped.is_none());
+    let mut alive: Vec<_> = engine.workers.alive().await?.into_iter().map(|(id, _)| id).collect();
     // A function runs only when it is given a message, and its heartbeat says nothing of that.
-    let alive: Vec<_> = alive
-        .filter(|heartbeat| heartbeat.sort != crate::engine::LAMBDA)
-        .map(|heartbeat| &*heartbeat.sort)
-        .collect();
+    alive.retain(|id| id != crate::engine::LAMBDA);
     ensure!(
         alive.is_empty(),
         "stop the workers on {backend} first: {}. One that was killed is forgotten within a minute",

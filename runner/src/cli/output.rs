@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Context, usage};
 use crate::engine::AttemptRecord;
-use crate::job::{BlobRef, Json, glimpse};
+use crate::job::{BlobRef, Json, glimpse, short_hash};
 use crate::limits::{KIB, shorten};
 use crate::terminal::{plain, plain_lines};
 
@@ -71,7 +71,7 @@ pub fn indented(text: impl Display) -> String {
 
 pub fn say_attempt(record: &AttemptRecord) -> Result<()> {
     let AttemptRecord { attempt, at, error, fuel, memory, millis, plugin, logs, .. } = record;
-    let (memory, plugin) = (crate::limits::bytes(*memory), plugin.get(..12).unwrap_or(plugin));
+    let (memory, plugin) = (crate::limits::bytes(*memory), short_hash(plugin));
     say(format_args!(
         "\nAttempt {attempt} ended at {at}: {millis:.1} ms, {fuel} fuel, {memory}, plugin {plugin}"
     ))?;

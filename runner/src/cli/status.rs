@@ -21,7 +21,7 @@ pub async fn run(cx: &Context) -> Result<()> {
     if cx.json {
         return json_line(&overview);
     }
-    let Overview { status, states, unserved } = overview;
+    let Overview { status, states, unserved, code } = overview;
     let mut queues =
         Table::new(&["QUEUE", "READY", "RUNNING OR RETRYING", "DELAYED", "IN LINE", "OLDEST"]);
     for queue in &status.queues {
@@ -132,5 +132,6 @@ pub async fn run(cx: &Context) -> Result<()> {
             &next,
         ])?;
     }
-    schedules.flush()
+    schedules.flush()?;
+    super::release::print_code(&code)
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::backend::{Delivery, Settlement};
 use crate::config::QueueSpec;
-use crate::engine::{Capacity, Engine, LAMBDA};
+use crate::engine::{Capacity, Engine, LAMBDA, WorkerRecord};
 use crate::time::{SECOND, Time};
 
 /// The tick comes each minute, give or take.
@@ -53,6 +53,7 @@ impl<'a> Invocation<'a> {
                 timeout_at(self.attempts, self.engine.dead_letters.consume(deliveries)).await;
             consumed.unwrap_or_else(|_| vec![COME_BACK; deliveries.len()])
         } else {
+            Box::pin(self.follow_releases()).await;
             self.run_jobs(spec, deliveries, memory).await
         };
         let kept =
@@ -85,8 +86,34 @@ impl<'a> Invocation<'a> {
                 tracing::warn!("alerts wait for the next tick: {error:#}");
             }
         };
-        let _ = timeout_at(self.answer, async { tokio::join!(last_steps, self.record()) }).await;
+        let _ = timeout_at(self.answer, async {
+            tokio::join!(last_steps, self.record(), Box::pin(self.review_canaries()))
+        })
+        .await;
         ids
+    }
+
+    /// It leaves at least half of the time to the jobs.
+    async fn follow_releases(&self) {
+        let patience = (self.attempts - Instant::now()) / 2;
+        match tokio::time::timeout(patience, self.engine.releases.follow_if_due(LAMBDA)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!("cannot look for releases: {error:#}"),
+            Err(_) => tracing::warn!("the releases did not load in time"),
+        }
+    }
+
+    async fn review_canaries(&self) {
+        let releases = &self.engine.releases;
+        let review = async {
+            if releases.review().await? {
+                releases.follow(LAMBDA).await?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = review.await {
+            tracing::warn!("cannot judge the canaries: {error:#}");
+        }
     }
 
     /// Lambda deletes the messages once it has the answer, so their history goes first.
@@ -186,8 +213,7 @@ impl<'a> Invocation<'a> {
         futures::future::join_all(serving).await.into_iter().collect()
     }
 
-    pub async fn tick(&self) -> Result<()> {
-        let queues = self.engine.config().queues.keys().cloned().collect();
+    pub async fn tick(&self, function: WorkerRecord) -> Result<()> {
         // What takes longer goes on with the next tick.
         let orders = async {
             let stop = self.attempts.min(Instant::now() + 50 * SECOND);
@@ -199,7 +225,7 @@ impl<'a> Invocation<'a> {
                 self.while_due(|| self.engine.lines.tend()),
                 self.while_due(|| Box::pin(self.engine.sleepers.ring_alarms())),
                 self.alert(),
-                self.engine.workers.announce_lambda(queues),
+                self.engine.workers.announce_lambda(function),
                 orders
             );
             ticked.and(tended).and(rung).and(alerted).and(announced).and(seen_through)

@@ -22,7 +22,7 @@ pub use invocation::Invocation;
 use crate::app::Project;
 use crate::backend::Delivery;
 use crate::config::{DEFAULT_QUEUE, QueueSpec};
-use crate::engine::Engine;
+use crate::engine::{Engine, WorkerRecord};
 use crate::limits::MIB;
 use crate::telemetry::cloudwatch::Embedded;
 use crate::telemetry::traces::Tracer;
@@ -39,6 +39,7 @@ struct Event {
 struct Function {
     project: Project,
     engine: Arc<Engine>,
+    record: WorkerRecord,
     /// The function that serves the DLQ and the tick never needs the plugins.
     plugins: OnceCell<()>,
     flushed: Mutex<Option<Instant>>,
@@ -59,6 +60,7 @@ pub async fn serve(project: Project) -> Result<()> {
         tracer.iter().map(|tracer| tracer.clone() as _).chain([metrics.clone() as _]).collect(),
     );
     let function = &Function {
+        record: crate::bundle::describe_function(&project)?,
         project,
         engine,
         plugins: OnceCell::new(),
@@ -81,7 +83,7 @@ pub async fn serve(project: Project) -> Result<()> {
                     )
                     .await
             }
-            None => invocation.tick().await.map(|()| json!({})),
+            None => invocation.tick(function.record.clone()).await.map(|()| json!({})),
         };
         answer.map_err(|error| {
             let text = function.project.config.secrets.text(&format!("{error:#}"));

@@ -272,7 +272,7 @@ pub(super) async fn run_live(
     outside: &Arc<Outside>,
     invocation: Invocation,
 ) -> Report {
-    let Invocation { job, envelope, timeout, shared, steps, time_calls, control } = invocation;
+    let Invocation { job, envelope, timeout, shared, steps, time_calls, control, .. } = invocation;
     let tape = Tape::live(job.record, time_calls, outside.clock.clone());
     let tree = entry.plugin.tree.clone();
     let mut attempt = Attempt::new(job, envelope, outside.config.clone(), tree, tape);

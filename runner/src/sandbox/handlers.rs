@@ -40,6 +40,11 @@ impl Handlers {
         self.running.get(job)
     }
 
+    /// `None` in a process that runs no jobs.
+    pub fn runtime_in_use(&self) -> Option<&Runtime> {
+        self.running.values().next().map(|entry| &entry.plugin.runtime)
+    }
+
     /// A producer need not have the plugin, and then no payload is checked. One that has it
     /// follows its changes.
     pub async fn load_schema(&self, name: &str) {

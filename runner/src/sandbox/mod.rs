@@ -6,6 +6,7 @@ mod files;
 mod handlers;
 mod host;
 mod limiter;
+mod loader;
 mod log;
 mod mask;
 mod matching;
@@ -34,7 +35,7 @@ pub use runtime::{Architecture, Runtime};
 use crate::backend::aws::Aws;
 use crate::blobs::Storage;
 use crate::config::Config;
-use crate::engine::{Invocation, Sandbox};
+use crate::engine::{Invocation, Loader, PayloadCheck, Sandbox};
 use crate::job::{Fault, Json, Kind, Outcome, Report};
 use crate::outbound::http::Http;
 use crate::outbound::mail::Mailer;
@@ -96,8 +97,10 @@ impl Wasm {
 
 #[async_trait]
 impl Sandbox for Wasm {
-    async fn run(&self, invocation: Invocation) -> Report {
-        let Some(entry) = self.0.handlers.running(&invocation.job.name) else {
+    async fn run(&self, mut invocation: Invocation) -> Report {
+        let released = invocation.code.take();
+        let released = released.as_ref().map(|code| code.downcast_ref().expect("it is an entry"));
+        let Some(entry) = released.or_else(|| self.0.handlers.running(&invocation.job.name)) else {
             return Outcome::retry(Fault::new(
                 Kind::UnknownJob,
                 "this process has not loaded the job's plugin",
@@ -113,5 +116,14 @@ impl Sandbox for Wasm {
 
     fn check_payload(&self, job: &str, payload: &Json) -> Result<(), String> {
         self.0.handlers.check_payload(job, payload)
+    }
+
+    fn payload_check(&self, schema: &serde_json::Value) -> Option<PayloadCheck> {
+        let schema = schema::Schema::new(schema).ok()?;
+        Some(Box::new(move |payload| schema.check(payload)))
+    }
+
+    fn loader(&self) -> Option<&dyn Loader> {
+        self.0.handlers.runtime_in_use().map(|_| self as _)
     }
 }

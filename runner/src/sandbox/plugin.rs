@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wasmtime::Module;
@@ -26,6 +27,7 @@ const HOW_TO_BUILD: &str = "build it with `jobwick build`, or as a cdylib for \
     wasm32-wasip2 that calls `jobwick_sdk::export!`";
 
 pub struct Plugin {
+    pub(super) runtime: Runtime,
     pub(super) ready: PluginPre<Attempt>,
     /// The SHA-256 of the file.
     pub hash: Arc<str>,
@@ -104,9 +106,17 @@ impl Plugin {
     }
 
     pub async fn load(runtime: &Runtime, path: &Path) -> Result<Arc<Self>> {
-        let (Runtime { engine, shared_code, .. }, file) = (runtime.clone(), path.to_owned());
+        let file = path.to_owned();
+        let load = async {
+            let wasm = tokio::task::spawn_blocking(move || Self::read(&file)).await??;
+            Self::compile(runtime, wasm.into()).await
+        };
+        load.await.with_context(|| format!("cannot load {}", path.display()))
+    }
+
+    pub async fn compile(runtime: &Runtime, wasm: Bytes) -> Result<Arc<Self>> {
+        let Runtime { engine, shared_code, .. } = runtime.clone();
         let compile = move || {
-            let wasm = Self::read(&file)?;
             let split = shared_code.split(&engine, &as_component(&wasm)?)?;
             anyhow::Ok(Compiled {
                 component: Component::from_binary(&engine, &split.component)?,
@@ -115,9 +125,22 @@ impl Plugin {
                 tree: Tree::of(&wasm)?,
             })
         };
-        let load =
-            async { Self::link(runtime, tokio::task::spawn_blocking(compile).await??).await };
-        load.await.with_context(|| format!("cannot load {}", path.display()))
+        Self::link(runtime, tokio::task::spawn_blocking(compile).await??).await
+    }
+
+    /// `code` must have come from the release store.
+    #[allow(unsafe_code)]
+    pub(super) async fn from_released_code(
+        runtime: &Runtime,
+        code: &[u8],
+        wasm: &[u8],
+        hash: String,
+    ) -> Result<Arc<Self>> {
+        // SAFETY: only a deployer can write there, and the code has passed its checksum. Wasmtime
+        // refuses code from another version, or for features that this processor lacks.
+        let component = unsafe { Component::deserialize(&runtime.engine, code) }?;
+        let tree = Tree::of(wasm)?;
+        Self::link(runtime, Compiled { component, modules: Vec::new(), hash, tree }).await
     }
 
     /// `path` must lie in the bundle that this process was started from, beside its .wasm file.
@@ -161,7 +184,8 @@ impl Plugin {
         let imports: Vec<_> = names.filter(|name| !name.starts_with(shared_code::PREFIX)).collect();
         let is_free = |name: &String| name.starts_with("wasi:") || name.contains("/builtins@");
         let has_free_calls = imports.iter().any(is_free);
-        Ok(Arc::new(Self { ready, hash: hash.into(), handlers, imports, tree, has_free_calls }))
+        let (runtime, hash) = (runtime.clone(), hash.into());
+        Ok(Arc::new(Self { runtime, ready, hash, handlers, imports, tree, has_free_calls }))
     }
 
     /// The handler that `job` runs.
@@ -186,17 +210,15 @@ impl Plugin {
 }
 
 impl Entry {
+    pub fn published_schema(&self) -> Option<&serde_json::Value> {
+        let handler = self.plugin.handlers.iter().find(|handler| handler.name == self.handler);
+        handler?.schema.as_ref()
+    }
+
     /// Refuses a payload that does not fit the schema which the handler publishes.
     pub fn check_payload(&self, payload: &Json) -> Result<(), String> {
         let compile = || {
-            let published = self
-                .plugin
-                .handlers
-                .iter()
-                .find(|handler| handler.name == self.handler)?
-                .schema
-                .as_ref()?;
-            Schema::new(published)
+            Schema::new(self.published_schema()?)
                 .inspect_err(|error| tracing::warn!("payloads are not checked: {error}"))
                 .ok()
         };

@@ -16,6 +16,8 @@ pub struct Runtime {
     pub(super) engine: Engine,
     pub(super) linker: Arc<Linker<Attempt>>,
     pub(super) shared_code: Arc<SharedCode>,
+    /// Set if it is meant for precompiled plugins.
+    pub(super) precompiled_for: Option<Architecture>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
@@ -27,6 +29,18 @@ pub enum Architecture {
 }
 
 impl Architecture {
+    pub fn of_this_machine() -> Self {
+        if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::X86_64 }
+    }
+
+    /// As Lambda calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Arm64 => "arm64",
+        }
+    }
+
     pub fn target(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64-unknown-linux-gnu",
@@ -94,7 +108,8 @@ impl Runtime {
 
     /// For precompiled plugins, where there is nowhere to keep a cache.
     pub fn for_bundle() -> Result<Self> {
-        Self::with(Engine::new(&settings())?)
+        let precompiled_for = Some(Architecture::of_this_machine());
+        Ok(Self { precompiled_for, ..Self::with(Engine::new(&settings())?)? })
     }
 
     fn with(engine: Engine) -> Result<Self> {
@@ -103,7 +118,12 @@ impl Runtime {
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         files::add_to_linker(&mut linker)?;
         bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |attempt| attempt)?;
-        Ok(Self { engine, linker: Arc::new(linker), shared_code: Arc::default() })
+        Ok(Self {
+            engine,
+            linker: Arc::new(linker),
+            shared_code: Arc::default(),
+            precompiled_for: None,
+        })
     }
 
     /// Machine code for `architecture`'s baseline, whatever this machine's processor has.

@@ -16,13 +16,14 @@ use super::status_of;
 use crate::admin;
 use crate::limits::shorten;
 
-const SECTIONS: [(&str, &str); 9] = [
+const SECTIONS: [(&str, &str); 10] = [
     ("/", "Overview"),
     ("/jobs", "Jobs"),
     ("/failed", "Failures"),
     ("/batches", "Batches"),
     ("/scheduled", "Scheduled"),
     ("/types", "Job types"),
+    ("/releases", "Releases"),
     ("/workers", "Workers"),
     ("/alerts", "Alerts"),
     ("/mail", "Mailbox"),

@@ -9,6 +9,7 @@ mod lane;
 mod poll_planner;
 mod poller;
 mod presence;
+mod releases;
 pub mod reload;
 
 use std::sync::Arc;
@@ -73,10 +74,14 @@ impl Worker {
         let consumers = futures::future::join_all(
             topology.dead_letter_queues().map(|spec| self.consume_dlq(&spec.name)),
         );
+        let run_jobs = async {
+            Box::pin(self.load_releases()).await;
+            tokio::join!(self.poll(&lanes, &capacity, &jobs), Box::pin(self.follow_releases()))
+        };
         // It is large, and whoever awaits it would copy it on the stack.
         let work = Box::pin(async {
             tokio::join!(
-                self.poll(&lanes, &capacity, &jobs),
+                run_jobs,
                 self.sort_inboxes(),
                 self.tick(),
                 self.tend_lines(),
@@ -111,6 +116,10 @@ impl Worker {
         heartbeats.abort_all();
         let engine = &self.engine;
         let farewell = async {
+            // A short-lived worker may be the only one that has seen how a canary does.
+            if engine.releases.review().await.is_ok_and(|has_changed| has_changed) {
+                let _ = engine.alerts.send_due().await;
+            }
             tokio::join!(engine.flush_stats(), presence.withdraw(), engine.running.withdraw())
         };
         let _ = tokio::time::timeout(3 * SECOND, farewell).await;

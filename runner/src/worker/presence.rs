@@ -45,6 +45,8 @@ impl<'a> Presence<'a> {
             version: env!("CARGO_PKG_VERSION").into(),
             started: self.started,
             stopping: self.worker.stop.is_cancelled(),
+            code: self.worker.engine.releases.report(),
+            architecture: None,
         }
     }
 
@@ -67,6 +69,7 @@ impl<'a> Presence<'a> {
                 biased;
                 () = self.worker.nap(HEARTBEAT) => {}
                 () = engine.reloaded.notified() => {}
+                () = engine.releases.switched.notified() => {}
             }
         }
     }

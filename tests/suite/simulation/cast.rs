@@ -135,7 +135,7 @@ pub async fn mapping(universe: Arc<Universe>, spec: QueueSpec) {
 
 pub async fn scheduler(universe: Arc<Universe>) {
     let tick = async |engine: Arc<Engine>| loop {
-        let _ = Invocation::new(&engine, MINUTE).tick().await;
+        let _ = Invocation::new(&engine, MINUTE).tick(Default::default()).await;
         tokio::time::sleep(MINUTE).await;
     };
     persist(universe, tick).await;

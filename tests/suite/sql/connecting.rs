@@ -6,8 +6,7 @@ use super::{script, world_at};
 use crate::support::*;
 
 fn load(url: &str, password: &str) -> Result<Config, String> {
-    let source =
-        Source::new("jobwick.toml", format!("[databases.app]\nurl = '{url}'"));
+    let source = Source::new("jobwick.toml", format!("[databases.app]\nurl = '{url}'"));
     let values = source.references().unwrap().into_keys().map(|name| (name, password.to_owned()));
     source.parse(&values.collect()).map_err(|error| error.to_string())
 }

@@ -11,7 +11,7 @@ mod world;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use binary::{Folder, signal};
+pub use binary::{Folder, Running, signal};
 pub use jobwick::job::{Kind, State};
 pub use jobwick::time::{DAY, HOUR, MINUTE, SECOND};
 pub use place::Place;

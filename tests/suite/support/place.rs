@@ -61,8 +61,7 @@ impl Place {
 
     /// All of it, whatever the config under test may reach.
     fn whole(&self) -> Arc<dyn Blobs> {
-        let source =
-            Source::new("/nowhere/jobwick.toml", self.table("files.all", ""));
+        let source = Source::new("/nowhere/jobwick.toml", self.table("files.all", ""));
         let config = source.parse(&Default::default()).unwrap();
         blobs::open(&config, &config.files["all"], &Aws::default()).unwrap()
     }

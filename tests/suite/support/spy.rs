@@ -256,4 +256,8 @@ impl Store for Spy {
         drop(self.commits.read().await);
         self.store.commit(writes).await
     }
+
+    fn releases(&self) -> Option<Arc<dyn jobwick::backend::ReleaseStore>> {
+        self.store.releases()
+    }
 }

@@ -69,7 +69,10 @@ impl World {
 
     async fn in_folder(folder: TempDir, backend: Backend, config: &str) -> Self {
         let (site, clock) = (Site::start().await, Arc::new(TestClock::default()));
-        let source = Source::new(folder.path().join("jobwick.toml"), super::complete(config, backend, &site).await);
+        let source = Source::new(
+            folder.path().join("jobwick.toml"),
+            super::complete(config, backend, &site).await,
+        );
         let values = source
             .references()
             .unwrap()

@@ -86,18 +86,23 @@ async fn rights(
         "SELECT (SELECT string_agg(DISTINCT relname, ', ')
                 FROM pg_class, unnest('{{SELECT,INSERT,UPDATE,DELETE}}'::text[]) AS needed
                 WHERE relnamespace = '{schema}'::regnamespace AND CASE
+                    WHEN relname = 'releases' THEN NOT has_table_privilege(oid, 'SELECT')
                     WHEN relkind = 'r' THEN NOT has_table_privilege(oid, needed)
                     WHEN relkind = 'S' AND needed IN ('SELECT', 'UPDATE')
                         THEN NOT has_sequence_privilege(oid, needed) END),
             has_function_privilege('public', '{schema}.enqueue'::regproc::oid, 'EXECUTE')
-                OR has_function_privilege('public', '{schema}.event'::regproc::oid, 'EXECUTE')"
+                OR has_function_privilege('public', '{schema}.event'::regproc::oid, 'EXECUTE'),
+            (SELECT string_agg(DISTINCT grantee::regrole::text, ', ')
+                FROM pg_class, aclexplode(relacl)
+                WHERE relnamespace = '{schema}'::regnamespace
+                    AND privilege_type = 'TRIGGER' AND grantee NOT IN (0, relowner))"
     );
     let row = only(connection.call(&sql, &[]).await?)?;
     let lacking: Option<&str> = row.get(0)?;
     exam.require(
         lacking.is_none(),
         format!("this role lacks rights on {}", lacking.unwrap_or_default()),
-        format!("GRANT ALL ON ALL TABLES IN SCHEMA {schema}, and ON ALL SEQUENCES, to it"),
+        format!("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema}, and ALL ON ALL SEQUENCES, to it"),
     );
     exam.require(
         !row.get::<bool>(1)?,
@@ -106,6 +111,11 @@ async fn rights(
             "REVOKE ALL ON FUNCTION {schema}.enqueue, {schema}.event FROM PUBLIC, and grant them to your producers"
         ),
     );
+    if let Some(roles) = row.get::<Option<&str>>(2)? {
+        exam.notes.push(format!(
+            "A trigger could borrow a deployer's right to write releases: REVOKE TRIGGER ON ALL TABLES IN SCHEMA {schema} FROM {roles}."
+        ));
+    }
     if lacking.is_some() {
         return Ok(());
     }

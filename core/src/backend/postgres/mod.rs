@@ -5,6 +5,7 @@ mod connection;
 mod doctor;
 mod inbox;
 mod pool;
+mod releases;
 mod schema;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use super::connection::{Connection, explain_failure};
 use crate::backend::Unfit;
 
 /// The SQL that leads to each format from the one before. It has `"jobwick"` for the schema's name.
-const MIGRATIONS: [&[&str]; 2] = [
+const MIGRATIONS: [&[&str]; 3] = [
     &[
         include_str!("sql/tables.sql"),
         include_str!("sql/common.sql"),
@@ -21,6 +21,7 @@ const MIGRATIONS: [&[&str]; 2] = [
         include_str!("sql/tidy.sql"),
     ],
     &[include_str!("sql/event.sql")],
+    &[include_str!("sql/releases.sql")],
 ];
 const FORMAT: usize = MIGRATIONS.len();
 

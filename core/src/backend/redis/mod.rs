@@ -5,6 +5,7 @@ mod connection;
 mod doctor;
 mod inbox;
 mod laravel;
+mod releases;
 mod scripts;
 
 use std::sync::Arc;

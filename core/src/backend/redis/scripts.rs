@@ -24,6 +24,7 @@ pub(super) static BROWSE: LazyLock<Script> = script!("pages", "browse");
 pub(super) static RECORDS: LazyLock<Script> = script!("records");
 pub(super) static INBOX: LazyLock<Script> = script!("inbox");
 pub(super) static LARAVEL: LazyLock<Script> = script!("laravel");
+pub(super) static RELEASES: LazyLock<Script> = script!("releases");
 
 /// Does nothing, and is refused by a server that is full.
 pub(super) static ROOM: LazyLock<Script> = LazyLock::new(|| Script::new("#!lua\nreturn 1"));

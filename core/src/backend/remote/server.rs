@@ -7,7 +7,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::ServerClock;
-use crate::backend::{Examination, Inbox, Key, QueueState, Range, Record, Write};
+use crate::backend::{Examination, Inbox, Key, QueueState, Range, Record, ReleaseStore, Write};
 use crate::limits::MIB;
 use crate::time::Time;
 
@@ -101,7 +101,7 @@ impl Look {
 }
 
 #[async_trait]
-pub trait Server: Send + Sync + 'static {
+pub trait Server: ReleaseStore {
     fn clock(&self) -> &Arc<ServerClock>;
 
     /// Connects, which checks the server and sets the clock.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Server;
-use crate::backend::{Commit, Key, Range, Record, Store, Write};
+use crate::backend::{Commit, Key, Range, Record, ReleaseStore, Store, Write};
 use crate::batcher::{Batcher, Shape, all_failed};
 
 const SHARED_CALLS: Shape = Shape { size: 64, calls: 2, linger: Duration::ZERO };
@@ -75,5 +75,9 @@ impl Store for RemoteStore {
     async fn commit_unsynced(&self, writes: Vec<Write>) -> Result<Commit> {
         Write::check(&writes)?;
         self.commits.submit((writes, false)).await
+    }
+
+    fn releases(&self) -> Option<Arc<dyn ReleaseStore>> {
+        Some(self.server.clone())
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::backend::Aws;
 use crate::backend::aws::Sqs;
-use crate::config::{Location, PAYLOAD_BUCKET};
+use crate::config::Location;
 use crate::job::sha256;
 use crate::limits;
 use crate::time::{MINUTE, SECOND};
@@ -22,6 +22,7 @@ pub(super) enum Name {
     Given(String),
     /// That of the module's bucket for this deployment. It follows from who owns the queues.
     OfModule {
+        start: &'static str,
         deployment: String,
         queues: Box<Sqs>,
     },
@@ -29,6 +30,7 @@ pub(super) enum Name {
 
 pub(super) struct Connection {
     pub bucket: String,
+    pub region: String,
     pub store: AmazonS3,
     /// The same bucket as people reach it.
     pub public: AmazonS3,
@@ -65,20 +67,20 @@ impl Connection {
         let mut options = ClientOptions::new().with_allow_http(true);
         let bucket = match name {
             Name::Given(bucket) => bucket.clone(),
-            Name::OfModule { deployment, queues } => {
+            Name::OfModule { start, deployment, queues } => {
                 let account = queues.account().await?;
                 // Anyone could make a bucket of this name, where the module has not.
                 let owner = ("x-amz-expected-bucket-owner".parse()?, account.parse()?);
                 options = options.with_default_headers([owner].into_iter().collect());
                 let hash = sha256(format!("{region}/{deployment}").as_bytes());
-                format!("{PAYLOAD_BUCKET}{account}-{}", &hash[..12])
+                format!("{start}{account}-{}", &hash[..12])
             }
         };
         let http = http_client()?;
         let retries = RetryConfig { max_retries: 2, retry_timeout: MINUTE, ..Default::default() };
         let builder = builder
             .with_bucket_name(&bucket)
-            .with_region(region)
+            .with_region(&region)
             .with_client_options(options)
             .with_http_connector(Connector(http.clone()))
             .with_retry(retries)
@@ -93,7 +95,7 @@ impl Connection {
             }
         };
         let public = at(location.public_url.as_ref().or(endpoint.as_ref()))?;
-        Ok(Self { store: at(endpoint.as_ref())?, public, bucket, http })
+        Ok(Self { store: at(endpoint.as_ref())?, public, bucket, region, http })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Lists a bucket's objects, and its open uploads.
+//! The requests on a bucket as a whole: to list its objects and its open uploads, and to make it.
 //!
 //! `object_store` knows no list of uploads. Its list of objects cannot tell a folder's marker from
 //! an empty file, and fails whole at a key with two slashes in a row.
@@ -63,18 +63,38 @@ impl Connection {
         Ok(upload.into_iter().map(|upload| upload.upload_id).collect())
     }
 
+    pub async fn create(&self) -> Result<()> {
+        // S3 refuses to be told its first region.
+        let settings = match &*self.region {
+            "us-east-1" => String::new(),
+            region => format!(
+                "<CreateBucketConfiguration><LocationConstraint>{region}</LocationConstraint></CreateBucketConfiguration>"
+            ),
+        };
+        self.request(Method::PUT, Vec::new(), settings).await.map(drop)
+    }
+
     async fn ask<T: DeserializeOwned>(&self, query: Vec<(&str, &str)>) -> Result<T> {
+        quick_xml::de::from_str(&self.request(Method::GET, query, String::new()).await?)
+            .map_err(|why| Error::new(Cause::Refused, format!("the answer is not S3's: {why}")))
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        query: Vec<(&str, &str)>,
+        body: String,
+    ) -> Result<String> {
         let options = SignedUrlOptions::new().with_query(query);
         let url =
-            self.store.signed_url_opts(Method::GET, &Path::ROOT, 15 * MINUTE, &options).await?;
+            self.store.signed_url_opts(method.clone(), &Path::ROOT, 15 * MINUTE, &options).await?;
         let lost = |error: reqwest::Error| error::of_connection(&error.without_url());
-        let response = self.http.get(url).send().await.map_err(lost)?;
+        let response = self.http.request(method, url).body(body).send().await.map_err(lost)?;
         let status = response.status();
         let body = response.text().await.map_err(lost)?;
         if !status.is_success() {
             return Err(error::of_answer(status, &body));
         }
-        quick_xml::de::from_str(&body)
-            .map_err(|why| Error::new(Cause::Refused, format!("the answer is not S3's: {why}")))
+        Ok(body)
     }
 }

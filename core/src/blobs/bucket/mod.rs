@@ -44,11 +44,11 @@ impl Bucket {
         Self::named(Name::Given(bucket), prefix, location.clone(), aws)
     }
 
-    /// The one that the Terraform module makes for large payloads.
-    pub fn of_module(config: &Config, aws: &Aws) -> Option<Self> {
+    /// One of those that the Terraform module makes, by the start of its name.
+    pub fn of_module(start: &'static str, config: &Config, aws: &Aws) -> Option<Self> {
         (config.backend.kind == BackendKind::Aws).then(|| {
             let queues = Sqs::new(aws.clone(), config.topology(), Arc::new(SystemClock)).into();
-            let name = Name::OfModule { deployment: config.backend.name().into(), queues };
+            let name = Name::OfModule { start, deployment: config.backend.name().into(), queues };
             Self::named(name, String::new(), Location::default(), aws)
         })
     }
@@ -207,6 +207,13 @@ impl Blobs for Bucket {
             upload.abort().await;
         }
         Ok(())
+    }
+
+    async fn provision(&self) -> Result<()> {
+        match self.probe(false).await {
+            Err(error) if error.cause == Cause::Missing => self.connection().await?.create().await,
+            probed => probed,
+        }
     }
 
     async fn abort(&self, upload: &OpenUpload) -> Result<()> {

@@ -12,11 +12,13 @@ pub(super) fn check(config: &Config) -> Checked {
     let has_payloads = |root: &Root| holds(config, config.payload_location(), PAYLOAD_BUCKET, root);
     let has_releases = |root: &Root| holds(config, config.release_location(), RELEASE_BUCKET, root);
     if let Some(root) = own_place(config, "payloads", &config.payloads)? {
-        let why = "this overlaps the releases, and a producer that writes payloads must not reach them";
+        let why =
+            "this overlaps the releases, and a producer that writes payloads must not reach them";
         At::new(&["payloads"]).rule("url", !has_releases(&root), why)?;
     }
     if let Some(root) = own_place(config, "releases", &config.releases)? {
-        let why = "this overlaps the stored payloads, which producers write; give it a place of its own";
+        let why =
+            "this overlaps the stored payloads, which producers write; give it a place of its own";
         At::new(&["releases"]).rule("url", !has_payloads(&root), why)?;
     }
     for (name, location) in &config.files {
@@ -51,7 +53,11 @@ fn own_place(
 ) -> Result<Option<Root>, super::Mistake> {
     let (Some(location), at) = (location, At::new(&[table])) else { return Ok(None) };
     at.rule("read_only", !location.read_only, format!("[{table}] cannot be `read_only`"))?;
-    at.rule("public_url", location.public_url.is_none(), format!("[{table}] takes no `public_url`"))?;
+    at.rule(
+        "public_url",
+        location.public_url.is_none(),
+        format!("[{table}] takes no `public_url`"),
+    )?;
     settings(config, &at, location)
 }
 

@@ -1,10 +1,11 @@
 //! One job's life. In reading order: `process`, `admit` with `limits` and `breakers`, then
 //! `wait_in_line` and `defer` for a job that must wait, and `retry` and `finish` for one that has run.
-//! `suspend` is for one that has come to a wait, `large` for what has no room in a message, and
-//! `watch` looks after attempts while they run.
+//! `suspend` is for one that has come to a wait, `large` for what has no room in a message,
+//! `canary` for one that new code has failed, and `watch` looks after attempts while they run.
 
 mod admit;
 mod breakers;
+mod canary;
 mod capacity;
 mod defer;
 mod finish;
@@ -30,6 +31,7 @@ use crate::engine::history::{AgeWatch, History, Reporter, Stats};
 use crate::engine::jobs::Jobs;
 use crate::engine::ports::{LiveSetup, Shared};
 use crate::engine::records::Records;
+use crate::engine::releases::Releases;
 use crate::engine::send::{Outbox, Scheduled, UniqueKeys};
 use crate::engine::steps::Sleepers;
 use crate::engine::workers::{Running, Workers};
@@ -53,6 +55,7 @@ pub struct Processor {
     pub(super) history: Arc<History>,
     pub(super) cron: Arc<Cron>,
     pub(super) endings: Arc<Endings>,
+    pub(super) releases: Arc<Releases>,
     pub(super) debouncer: Debouncer,
     pub(super) sleepers: Arc<Sleepers>,
     pub(super) jobs: Arc<Jobs>,

@@ -19,7 +19,7 @@ use crate::engine::batch::Ending;
 use crate::engine::debounce::reason_for_superseded;
 use crate::engine::flow::{CANCELLED, Slot, TurnUse};
 use crate::engine::history::AttemptRecord;
-use crate::engine::ports::{Control, Invocation, Setup};
+use crate::engine::ports::{Code, Control, Invocation, Setup};
 use crate::engine::send::Unlisted;
 use crate::engine::steps::{Session, Taken};
 use crate::job::{Envelope, Fault, Finished, Health, Json, Kind, Outcome, Progress, Report, Turn};
@@ -64,6 +64,17 @@ impl ActiveJob<'_> {
         let attempt = self.envelope.state.attempts.saturating_add(1);
         AttemptRecord { lost: self.lost, ..AttemptRecord::new(attempt, report, self.progress, now) }
     }
+}
+
+/// An attempt that has come to an outcome.
+pub(super) struct Ran {
+    pub job: Arc<JobType>,
+    pub report: Report,
+    /// Its hash, if a canary ran the job.
+    pub canary: Option<String>,
+    began: Time,
+    /// It waited for its slot, and so met the end of the function's time.
+    is_cut_off: bool,
 }
 
 /// Says whether the attempt timed out, and if so that the function's time was too short.
@@ -126,25 +137,43 @@ impl Processor {
         if active.envelope.is_signal() {
             return Box::pin(self.pass_on_signal(active)).await;
         }
-        let job = match self.admit(active).await {
-            Ok(job) => job,
-            Err(stop) => return Box::pin(self.turn_away(active, stop)).await,
-        };
+        // A job goes round twice at most, since no canary gets it again.
+        loop {
+            let mut ran = match self.run(active).await {
+                Ok(ran) => ran,
+                Err(stop) => return Box::pin(self.turn_away(active, stop)).await,
+            };
+            if ran.report.outcome.error().is_some_and(|error| error.kind == Kind::Cancelled) {
+                return Box::pin(self.end_stopped(active, ran.report)).await;
+            }
+            if ran.canary.is_none() || !Box::pin(self.excuse_canary(active, &mut ran)).await {
+                return self.settle(active, ran).await;
+            }
+        }
+    }
+
+    async fn run(&self, active: &mut ActiveJob<'_>) -> Result<Ran, Stop> {
+        let job = self.admit(active).await?;
         let began = self.records.now();
         let timeout = active.permit.time_for(&job);
-        let attempted = self.attempt(active, &job, began, timeout).await;
+        let mut choice =
+            self.releases.choose(active.setup, &active.envelope, active.is_first_try());
+        let attempted = self.attempt(active, &job, choice.code.take(), began, timeout).await;
         self.release_slots(active).await;
-        let mut report = match attempted {
-            Ok(report) => report,
-            Err(stop) => return Box::pin(self.turn_away(active, stop)).await,
-        };
-        if report.outcome.error().is_some_and(|error| error.kind == Kind::Cancelled) {
-            return Box::pin(self.end_stopped(active, report)).await;
-        }
+        let mut report = attempted?;
         if large::has_large(&report) {
             Box::pin(self.store_large(active, &mut report)).await;
         }
-        let cut_off = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
+        let is_late = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
+        let is_cut_off = is_late && active.permit.waited;
+        if !is_cut_off && report.outcome.error().is_none_or(|error| error.kind != Kind::Cancelled) {
+            choice.count(&report);
+        }
+        Ok(Ran { job, report, canary: choice.canary.clone(), began, is_cut_off })
+    }
+
+    async fn settle(&self, active: &mut ActiveJob<'_>, ran: Ran) -> Result<Settlement> {
+        let Ran { job, mut report, began, is_cut_off, .. } = ran;
         self.stats.attempt(&job, &report, began);
         self.reporter.note_attempt(&active.envelope, &mut report, began, self.records.now());
         active.spend_turns_on(&report);
@@ -156,7 +185,7 @@ impl Processor {
                 return Box::pin(self.turn_away(active, stop)).await;
             }
         };
-        if cut_off && active.permit.waited {
+        if is_cut_off {
             self.reporter.note_free_attempt(
                 &active.envelope,
                 &report,
@@ -180,6 +209,7 @@ impl Processor {
         &self,
         active: &mut ActiveJob<'_>,
         job: &Arc<JobType>,
+        code: Option<Code>,
         began: Time,
         timeout: Duration,
     ) -> Result<Report, Stop> {
@@ -199,6 +229,7 @@ impl Processor {
         let registration = self.running.register(active.envelope.clone(), control.clone(), began);
         let invocation = |envelope| Invocation {
             job: job.clone(),
+            code,
             envelope,
             timeout,
             shared: self.shared.clone(),

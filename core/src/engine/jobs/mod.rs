@@ -16,6 +16,7 @@ mod run_now;
 mod sleeping;
 mod sources;
 mod view;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Channel, Config};
-use crate::job::{Envelope, Fault, new_id};
+use crate::job::{Envelope, Fault, new_id, short_hash};
 use crate::time::{Period, Time};
 
 #[async_trait]
@@ -42,6 +42,8 @@ pub enum Event {
     Stale,
     /// `send`, or a job's follow-ups, could not reach the queue.
     Unsent,
+    /// A canary has done clearly worse than the current release.
+    RolledBack,
     Test,
 }
 
@@ -148,6 +150,26 @@ impl Alert {
         }
     }
 
+    /// `count` is how many jobs the canary has failed, and `error` is the last one's.
+    pub fn of_rollback(
+        config: &Config,
+        job: &str,
+        hash: &str,
+        why: &str,
+        count: u64,
+        error: Option<Fault>,
+    ) -> Self {
+        let note = format!("The canary {} is rolled back: {why}.", short_hash(hash));
+        Self {
+            job: job.into(),
+            count,
+            error,
+            command: format!("jobwick release list {job}"),
+            link: link(config, "releases", None),
+            ..Self::notice(config, Event::RolledBack, job, note)
+        }
+    }
+
     /// One line, with nothing in it that a plugin or a producer wrote.
     pub fn title(&self) -> String {
         let Self { job, count, environment, .. } = self;
@@ -161,6 +183,7 @@ impl Alert {
             Event::Recovered => format!("{dependency} has recovered"),
             Event::Stale => "Jobs are waiting too long".into(),
             Event::Unsent => "Jobs could not be enqueued".into(),
+            Event::RolledBack => format!("A release of {job} was rolled back"),
             Event::Test => "This is a test alert".into(),
         };
         format!("[{environment}] {what}")

@@ -2,6 +2,7 @@
 //! and the places for blobs.
 
 mod alert;
+mod loader;
 mod sandbox;
 
 use std::sync::Arc;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 pub use alert::{Alert, Channels, Event, Refusal};
-pub use sandbox::{Control, Interruption, Invocation, Sandbox, Shared, Steps};
+pub use loader::{Code, Fetched, Loader};
+pub use sandbox::{Control, Interruption, Invocation, PayloadCheck, Sandbox, Shared, Steps};
 
 use crate::blobs::Storage;
 use crate::config::Config;

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use super::{Code, Loader};
 use crate::blobs::UploadNotes;
 use crate::config::JobType;
 use crate::job::{Effects, Envelope, Fault, Json, Progress, Report, Suspension, WaitRequest};
@@ -24,10 +25,24 @@ pub trait Sandbox: Send + Sync + 'static {
     fn check_payload(&self, _job: &str, _payload: &Json) -> Result<(), String> {
         Ok(())
     }
+
+    /// The same check for another schema. `None` if that is not valid.
+    fn payload_check(&self, _schema: &serde_json::Value) -> Option<PayloadCheck> {
+        None
+    }
+
+    /// `None` in a process that runs no jobs.
+    fn loader(&self) -> Option<&dyn Loader> {
+        None
+    }
 }
+
+pub type PayloadCheck = Box<dyn Fn(&Json) -> Result<(), String> + Send + Sync>;
 
 pub struct Invocation {
     pub job: Arc<JobType>,
+    /// A release's handler. `None` is that of the plugin file.
+    pub code: Option<Code>,
     pub envelope: Arc<Envelope>,
     /// The job type's timeout, or less if a deadline is nearer.
     pub timeout: Duration,

@@ -368,6 +368,25 @@ pub fn link_secret() -> Key {
     Key::new("secrets", "links")
 }
 
+// Releases. Nothing here can name code for a worker to run.
+
+pub const RELEASE_NOTES: &str = "releases";
+/// A counter for each stage of each canary's trial.
+pub const TRIAL_STAGES: &str = "trials";
+
+pub fn trial_stage(name: &str) -> Key {
+    Key::new(TRIAL_STAGES, name)
+}
+
+pub fn trial_error(trial: &str) -> Key {
+    Key::new("trial-errors", trial)
+}
+
+/// Those of the job type's current release and canary, for producers.
+pub fn released_schemas(job: &str) -> Key {
+    Key::new("released-schemas", job)
+}
+
 // The rest.
 
 pub const STATS_BY_MINUTE: &str = "stats/minutes";

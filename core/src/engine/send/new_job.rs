@@ -9,7 +9,7 @@ use crate::time::Time;
 
 /// A job that has passed the check. Only such a job can be sent.
 #[derive(Debug, Clone)]
-pub struct NewJob(Envelope);
+pub struct NewJob(pub(super) Envelope);
 
 /// Why a job could never run.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -34,8 +34,17 @@ impl NewJob {
         check_payload: impl Fn(&str, &Json) -> Result<(), String>,
         now: Time,
     ) -> Result<Self, Refused> {
-        Self::check_options(&job, config, now)?;
-        check_size(&job, config)?;
+        Self::admit(&job, config, check_payload, now).map(|()| Self(job))
+    }
+
+    pub(super) fn admit(
+        job: &Envelope,
+        config: &Config,
+        check_payload: impl Fn(&str, &Json) -> Result<(), String>,
+        now: Time,
+    ) -> Result<(), Refused> {
+        Self::check_options(job, config, now)?;
+        check_size(job, config)?;
         // A link of a chain that has no payload of its own gets a result, which is not known yet.
         let in_chain =
             job.chain.iter().filter_map(|next| Some((&next.job, next.payload.as_ref()?)));
@@ -46,7 +55,7 @@ impl NewJob {
             };
             checked.map_err(|why| Refused::BadPayload { job: name.clone(), why })?;
         }
-        Ok(Self(job))
+        Ok(())
     }
 
     /// The part of the check that needs no payload.

@@ -1,5 +1,6 @@
 //! Accepts new jobs. A job is durable once its result is `Ok`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,9 +13,9 @@ use super::scheduled::list_delayed;
 use super::unique::{Claimed, UniqueKeys};
 use crate::backend::{Full, Inbox, Write, is_lasting};
 use crate::batcher::all_failed;
-use crate::engine::ports::LiveSetup;
+use crate::engine::ports::{LiveSetup, PayloadCheck, Setup};
 use crate::engine::records::{Records, keys};
-use crate::job::Envelope;
+use crate::job::{Envelope, Json};
 use crate::time::SECOND;
 
 /// How long `send` keeps trying while the queue or the store cannot be reached.
@@ -87,9 +88,18 @@ impl Producer {
         Self { setup, records, outbox, unique_keys }
     }
 
-    /// Refuses a job that could never run.
+    /// Refuses a job that could never run. It calls the store only for a payload that the plugin
+    /// file does not take, which a release may.
     pub async fn check(&self, job: Envelope) -> Result<NewJob, Refused> {
-        self.checker(&job).await(job)
+        let setup = self.setup.get();
+        for name in job.job_types() {
+            setup.sandbox.load_schema(name).await;
+        }
+        let by_file = |name: &str, payload: &Json| setup.sandbox.check_payload(name, payload);
+        match NewJob::admit(&job, &setup.config, by_file, self.records.now()) {
+            Err(Refused::BadPayload { .. }) => Box::pin(self.checker(&job)).await(job),
+            admitted => admitted.map(|()| NewJob(job)),
+        }
     }
 
     /// Checks any number of jobs that have the types of `template`.
@@ -98,17 +108,35 @@ impl Producer {
         template: &Envelope,
     ) -> impl Fn(Envelope) -> Result<NewJob, Refused> + Send + use<> {
         let (setup, now) = (self.setup.get(), self.records.now());
+        let mut released = HashMap::new();
         for name in template.job_types() {
             setup.sandbox.load_schema(name).await;
+            released.insert(name.to_owned(), self.released_checks(&setup, name).await);
         }
         move |job| {
-            NewJob::check(
-                job,
-                &setup.config,
-                |name, payload| setup.sandbox.check_payload(name, payload),
-                now,
-            )
+            let check_payload = |name: &str, payload: &Json| {
+                let mut checks = released.get(name).into_iter().flatten();
+                let by_file = setup.sandbox.check_payload(name, payload);
+                by_file.or_else(|why| {
+                    checks.any(|check| check(payload).is_ok()).then_some(()).ok_or(why)
+                })
+            };
+            NewJob::check(job, &setup.config, check_payload, now)
         }
+    }
+
+    /// Those of the job type's current release and canary. None while the store is down.
+    async fn released_checks(&self, setup: &Setup, job: &str) -> Vec<PayloadCheck> {
+        let key = keys::released_schemas(job);
+        let read = self.records.get::<Vec<Option<serde_json::Value>>>(&key);
+        let Ok(Ok(Some(schemas))) = tokio::time::timeout(2 * SECOND, read).await else {
+            return Vec::new();
+        };
+        let check = |schema: &Option<serde_json::Value>| {
+            let check = schema.as_ref().and_then(|schema| setup.sandbox.payload_check(schema));
+            check.unwrap_or_else(|| Box::new(|_| Ok(())))
+        };
+        schemas.iter().map(check).collect()
     }
 
     pub async fn send(&self, job: NewJob) -> Result<Accepted> {

@@ -2,7 +2,7 @@
 
 mod running;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ pub use running::{Running, RunningJob, RunningJobs};
 use crate::backend::{Key, Range};
 use crate::config::Config;
 use crate::engine::records::{Kept, Records, keys, put};
+use crate::job::short_hash;
 use crate::time::{MINUTE, SECOND, Time};
 
 /// The worker that all of Lambda's instances count as.
@@ -43,6 +44,33 @@ pub struct WorkerRecord {
     pub started: Time,
     /// It takes no more jobs, and finishes those that it has.
     pub stopping: bool,
+    /// By job type.
+    pub code: BTreeMap<String, CodeInUse>,
+    /// Set if releases should be precompiled for it.
+    pub architecture: Option<String>,
+}
+
+/// What a worker runs for one job type, as hashes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CodeInUse {
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<String>,
+    /// Why that is not what the releases say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+impl std::fmt::Display for CodeInUse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.release {
+            Some(hash) => write!(f, "the release {}", short_hash(hash))?,
+            None => write!(f, "the plugin file {}", short_hash(&self.file))?,
+        }
+        self.canary.iter().try_for_each(|hash| write!(f, " with the canary {}", short_hash(hash)))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,17 +114,16 @@ impl Workers {
     }
 
     /// One record stands for all of Lambda's instances.
-    pub async fn announce_lambda(&self, queues: Vec<String>) -> Result<()> {
+    pub async fn announce_lambda(&self, function: WorkerRecord) -> Result<()> {
         let now = self.records.now();
         if now - *self.lambda_announced.lock() < LAMBDA_HEARTBEAT {
             return Ok(());
         }
         let worker = WorkerRecord {
-            queues,
             host: LAMBDA.into(),
             version: env!("CARGO_PKG_VERSION").into(),
             started: now,
-            ..WorkerRecord::default()
+            ..function
         };
         self.store(LAMBDA, worker, None, 3 * LAMBDA_HEARTBEAT).await?;
         *self.lambda_announced.lock() = now;
@@ -120,12 +147,19 @@ impl Workers {
         self.records.scan(keys::WORKERS, Range::default()).all().await
     }
 
+    /// With their ids.
+    pub async fn alive(&self) -> Result<Vec<(String, WorkerRecord)>> {
+        let heartbeats = self.heartbeats().await?.into_iter();
+        let alive = heartbeats.filter(|heartbeat| heartbeat.stopped.is_none());
+        Ok(alive.map(|heartbeat| (heartbeat.sort, heartbeat.value.worker)).collect())
+    }
+
     /// The config's queues that no live worker serves.
     pub async fn unserved(&self, config: &Config) -> Result<BTreeSet<String>> {
         let mut queues: BTreeSet<_> = config.queues.keys().cloned().collect();
-        for heartbeat in self.heartbeats().await?.iter().filter(|beat| beat.stopped.is_none()) {
+        for (_, worker) in self.alive().await? {
             // One that names none does not say.
-            let served = &heartbeat.worker.queues;
+            let served = &worker.queues;
             queues.retain(|queue| !served.is_empty() && !served.contains(queue));
         }
         Ok(queues)

@@ -11,12 +11,13 @@ use utoipa_axum::routes;
 use super::request::{Body, Listed, Name, NoFilter};
 use super::{Refusal, Reply};
 use crate::admin::{Admin, AlertView, Error, Overview, Page, Paging, Sent, WorkerView};
-use crate::engine::Pausable;
+use crate::engine::{Pausable, ReleaseView};
 
 pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
         .routes(routes!(get_status))
         .routes(routes!(list_workers))
+        .routes(routes!(list_releases))
         .routes(routes!(list_alerts))
         .routes(routes!(pause_job_type))
         .routes(routes!(resume_job_type))
@@ -40,6 +41,13 @@ async fn get_status(State(admin): State<Admin>) -> Reply<Overview> {
     responses((status = 200, description = "All of them, in one page.", body = Page<WorkerView>)))]
 async fn list_workers(State(admin): State<Admin>) -> Reply<Page<WorkerView>> {
     Ok(Json(Page { items: admin.workers().await?, next: None }))
+}
+
+/// Lists the releases by job type, the newest first. Only the command line can change them.
+#[utoipa::path(get, path = "/api/releases", tag = "status",
+    responses((status = 200, description = "All of them, in one page.", body = Page<ReleaseView>)))]
+async fn list_releases(State(admin): State<Admin>) -> Reply<Page<ReleaseView>> {
+    Ok(Json(Page { items: admin.engine.releases.list(None).await?, next: None }))
 }
 
 /// Lists the alerts of the last 30 days, the newest first.

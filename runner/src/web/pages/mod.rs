@@ -10,6 +10,7 @@ mod jobs;
 mod mailbox;
 mod overview;
 mod problems;
+mod releases;
 mod scheduled;
 mod switches;
 mod types;
@@ -74,6 +75,7 @@ pub fn dashboard(engine: Arc<Engine>, mut access: Access, mailbox: bool) -> Rout
         .route("/actions", get(actions::list))
         .route("/action", get(actions::page))
         .route("/types", get(types::page))
+        .route("/releases", get(releases::page))
         .route("/workers", get(workers::page))
         .route("/failed", get(failures::page))
         .route("/failure", get(failure::page))

@@ -112,7 +112,7 @@ pub fn problems(
     if config.jobs.is_empty() {
         return html! { p.notice.warn { strong { "This project has no job types." } " Add one with " code { "jobwick new NAME" } "." } (of_jobs(overview)) };
     }
-    let notices = html! { (of_dependencies(overview, now)) (of_queues(config, overview)) (of_jobs(overview)) };
+    let notices = html! { (of_dependencies(overview, now)) (of_queues(config, overview)) (super::releases::problems(&overview.code)) (of_jobs(overview)) };
     let states = overview.states;
     let is_unused = !has_run && states.scheduled + states.waiting + states.running == 0;
     html! {
