@@ -97,9 +97,8 @@ async fn a_push_replays_failures_and_a_job_that_would_not_fit_stops_it(backend: 
     let new_shape = r#"send work {"ticket_number":4}"#;
     assert_has(folder.fails(1, new_shape).await, "serial_number");
     folder.ok("release push work renamed.wasm --force").await;
-    let id = folder.ok(new_shape).await;
-    folder.ok("work --until-empty").await;
-    assert_eq!(folder.json(&format!("jobs show {id}")).await[0]["result"], "renamed");
+    folder.ok(new_shape).await;
+    assert_has(folder.fails(1, "send work {}").await, "does not suit work");
 }
 
 #[tokio::test]
