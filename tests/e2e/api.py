@@ -69,6 +69,9 @@ plugin = "PLUGINS/probe.wasm"
 plugin = "PLUGINS/probe.wasm"
 once = true
 
+[jobs.edition]
+plugin = "PLUGINS/edition.wasm"
+
 [[schedules]]
 job = "drill"
 name = "yearly"
@@ -209,11 +212,22 @@ class WithWorker(unittest.TestCase):
         rows.write_text('{"do": "ok"}\n{"do": "permanent"}\n{"order": 7}\n')
         self.run_program(JOBWICK, "send", job, "--from", rows, "--batch", name)
 
+    def push_releases(self) -> None:
+        """Leaves a current release, and a canary with too few failures to be rolled back."""
+        wasm = (REPO / "target/plugins/edition.wasm").read_bytes()
+        for name, options in {"good": [], "broken": ["--canary", "100%"]}.items():
+            edition = wasm.replace(b"edition=file....", f"edition={name:.<8}".encode())
+            (self.folder / f"{name}.wasm").write_bytes(edition)
+            self.run_program(JOBWICK, "release", "push", "edition", f"{name}.wasm", *options)
+        self.send("edition", {"serial_number": 1})
+        wait_for("the canary's error", lambda: self.items("releases")[0]["trial"]["last_error"])
+
     def count_awaiting(self, event: str) -> int:
         return sum(event in job["reason"] for job in self.items("jobs?state=sleeping"))
 
     def fill(self) -> None:
         """Makes something of each kind that the API can show."""
+        self.push_releases()
         self.call("POST", "job-types/paused/pause")
         for number in range(EACH):
             self.send("drill", {"order": number}, chain=["order"])
@@ -388,6 +402,15 @@ class GeneratedClient(WithWorker):
         ):
             self.assertTrue(operation(name)(client=reader).items, name)
         self.assertEqual(operation("status.get_status")(client=reader).states.scheduled, EACH)
+
+        canary, current = operation("status.list_releases")(client=reader).items
+        self.assertEqual((canary.state, current.state, current.trial), ("canary", "current", None))
+        self.assertEqual((canary.trial.share, canary.trial.last_error.kind), (100, "permanent"))
+        in_use = {code.job: code for code in operation("status.get_status")(client=reader).code}
+        code = in_use["edition"]
+        self.assertEqual(
+            (code.source, code.hash_, code.canary), ("release", current.hash_, canary.hash_)
+        )
 
         sleeping = operation("jobs.list_jobs")(client=reader, state=models.State("sleeping")).items
         steps = get_job(sleeping[0].id, client=reader).steps

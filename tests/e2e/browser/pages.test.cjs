@@ -16,9 +16,30 @@ const SECTIONS = {
   scheduled: "/scheduled",
   types: "/types",
   workers: "/workers",
+  releases: "/releases",
   alerts: "/alerts",
   actions: "/actions",
 };
+
+/**
+ * Leaves a release in each state, and a canary with too few failures to be rolled back.
+ * @param {Shop} shop
+ */
+async function pushReleases(shop) {
+  /** @param {string} name @param {string[]} options */
+  const push = (name, ...options) =>
+    shop.run("release", "push", "rank-stock", shop.writeEdition(name), ...options);
+  await push("first");
+  await push("second");
+  await push("third");
+  await shop.run("release", "rollback", "rank-stock");
+  await push("broken", "--canary", "100%");
+  for (const n of [1, 2, 3]) await shop.send("rank-stock", { serial_number: n });
+  await waitFor("the canary's figures", async () => {
+    const { trial } = (await shop.api("/releases")).items[0];
+    return trial.canary.failed === 3 && trial.last_error;
+  });
+}
 
 /**
  * Gives every page something to show, and returns the addresses of the pages that this adds.
@@ -62,7 +83,7 @@ async function fill(shop) {
   await waitFor("the failures, the breaker and the figures", async () => {
     const status = await shop.api("/status");
     const isParked = status.breakers[0]?.parked["charge-card"] === charges.length;
-    return status.failed === 8 && isParked && status.succeeded_last_hour >= 22;
+    return status.failed === 8 && isParked && status.succeeded_last_hour >= 25;
   });
   return {
     "job scheduled": `/job?id=${scheduled}`,
@@ -123,11 +144,20 @@ suite(
         /** @type {Record<string, string>} */
         let details;
         before(async () => {
+          await pushReleases(shop);
           details = await fill(shop);
         });
 
         it("is usable with data", () =>
           visit("full", { ...SECTIONS, ...mailbox, ...details, week: "/?range=week" }));
+
+        it("shows each release, and a canary beside the current code", async () => {
+          const ann = await arrive();
+          await ann.open("/releases");
+          const text = await ann.text();
+          assert.match(text, /canary\s+at 100%.*rolled-back.*current.*earlier/s);
+          assert.match(text, /Canary \w{12}\s+3\s+3\s+100\.0%.*Current code.*broken has failed/s);
+        });
 
         it("spells a dependency's name as it is", async () => {
           const ann = await arrive();
@@ -137,5 +167,8 @@ suite(
       });
     });
   },
-  (shop) => shop.serve("dashboard"),
+  (shop) => {
+    shop.editConfig("[jobs]", `[jobs]\nrank-stock = { plugin = "${shop.writeEdition("file")}" }`);
+    return shop.serve("dashboard");
+  },
 );

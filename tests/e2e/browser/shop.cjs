@@ -66,7 +66,7 @@ class Shop {
 
   /**
    * @param {string} name
-   * @param {string} text
+   * @param {string | Buffer} text
    */
   write(name, text) {
     fs.writeFileSync(path.join(this.folder, name), text);
@@ -91,6 +91,17 @@ class Shop {
       cwd: this.folder,
     });
     return stdout.split("\n").flatMap((line) => (line ? [JSON.parse(line)] : []));
+  }
+
+  /**
+   * Writes a version of the `edition` guest whose jobs give `name`, and returns its file.
+   * @param {string} name
+   */
+  writeEdition(name) {
+    const wasm = fs.readFileSync(path.join(REPO, "target/plugins/edition.wasm"), "latin1");
+    const changed = wasm.replaceAll("edition=file....", `edition=${name.padEnd(8, ".")}`);
+    this.write(`${name}.wasm`, Buffer.from(changed, "latin1"));
+    return `${name}.wasm`;
   }
 
   /** @param {string[]} args */
