@@ -76,7 +76,14 @@ impl Variables {
             other => other.to_owned(),
         });
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let read: BTreeMap<_, _> = dotenvy::from_read_iter(text.as_bytes()).flatten().collect();
+        // `dotenvy` fills a `${NAME}` in from the lines above, so the earlier file's values go there.
+        let as_line = |(name, value): (&String, &Result<String, String>)| {
+            Some(format!("{name}='{}'\n", value.as_ref().ok()?.replace('\'', r"'\''")))
+        };
+        let earlier: Vec<_> = self.from_files.iter().filter_map(as_line).collect();
+        let whole = earlier.concat() + &text;
+        let lines = dotenvy::from_read_iter(whole.as_bytes()).skip(earlier.len());
+        let read: BTreeMap<_, _> = lines.flatten().collect();
         for (index, line) in text.lines().enumerate() {
             let Some(name) = assigned_name(line).filter(|name| !read.contains_key(*name)) else {
                 continue;
@@ -124,6 +131,19 @@ mod tests {
             assert_eq!(value(text), Ok(Some("pa$$word$".into())), "{text:?}");
         }
         assert_eq!(value("# SHOP_KEY=old"), Ok(None));
+    }
+
+    #[test]
+    fn an_environments_file_can_use_the_common_ones_variables() {
+        for (written, meant) in
+            [(r#""it's $5""#, "it's $5"), (r"'a\b #c'", r"a\b #c"), ("'a\nb'", "a\nb"), ("", "")]
+        {
+            let mut variables = Variables::default();
+            variables.add(Path::new(".env"), &format!("SHOP_START={written}\nSHOP_OLD=1"));
+            variables.add(Path::new(".env.live"), "SHOP_KEY=\"${SHOP_START}-live\"\nSHOP_OLD=a b");
+            assert_eq!(variables.get("SHOP_KEY"), Ok(Some(format!("{meant}-live"))));
+            assert!(variables.get("SHOP_OLD").is_err());
+        }
     }
 
     #[test]

@@ -42,6 +42,13 @@ pub async fn bundle(cx: &Context, args: Bundle) -> Result<()> {
         args.out.unwrap_or_else(|| project.config.folder.join("dist/jobwick.zip")),
     );
     let manifest = crate::bundle::write(&project, &binary, args.arch, &zip).await?;
+    let kept = project.config.source.references()?;
+    let fixed = project.source.references()?.into_keys().filter(|used| !kept.contains_key(used));
+    for reference in fixed {
+        note(format_args!(
+            "The bundle holds the value that {reference} has here, since it is a setting."
+        ));
+    }
     let (size, baseline) = (zip.metadata()?.len(), args.arch.baseline());
     let text = format!(
         "wrote {} ({}, precompiled for {baseline}) and {}",

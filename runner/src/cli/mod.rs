@@ -219,9 +219,13 @@ fn export_variables(cx: &Context) -> Result<(), String> {
     let set = |name: &str, value: &str| unsafe { std::env::set_var(name, value) };
     cx.env.iter().for_each(|name| set(ENVIRONMENT_VARIABLE, name));
     let variables = Variables::beside(&cx.config);
+    // A login is taken whole from one place, and the process's own comes first.
+    let login = ["AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+    let has_login = login.iter().any(|name| std::env::var_os(name).is_some());
     let is_exported = |name: &&str| {
         ["JOBWICK_", "AWS_", "OTEL_"].iter().any(|start| name.starts_with(start))
             && *name != "JOBWICK_CONFIG"
+            && !(has_login && login.contains(name))
     };
     for name in variables.names_in_files().filter(is_exported) {
         // A framework's `.env` often lists AWS's keys with no value.

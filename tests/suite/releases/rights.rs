@@ -33,17 +33,16 @@ async fn on_postgres_only_a_deployer_can_write_a_release() {
         for statement in [
             "SELECT jobwick.write_release('index.json', '')",
             "INSERT INTO jobwick.releases VALUES ('other', '')",
+            "UPDATE jobwick.releases SET content = ''",
+            "DELETE FROM jobwick.releases",
             "TRUNCATE jobwick.releases",
-            "ALTER TABLE jobwick.releases DISABLE ROW LEVEL SECURITY",
+            "ALTER TABLE jobwick.releases DISABLE TRIGGER guard",
             "CREATE TRIGGER t BEFORE UPDATE ON jobwick.records
              FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
         ] {
             let refusal = session.simple_query(statement).await.unwrap_err();
             assert_eq!(refusal.code().unwrap().code(), "42501", "{role}: {statement}");
         }
-        // A worker's role may run these, and they find no row.
-        let _ = session.simple_query("UPDATE jobwick.releases SET content = ''").await;
-        let _ = session.simple_query("DELETE FROM jobwick.releases").await;
     }
     assert_eq!(server.sql(stored).await, before);
     assert_eq!(jobs.edition_in_use().await, "second");
@@ -65,6 +64,10 @@ async fn on_postgres_only_a_deployer_can_write_a_release() {
     let worker = wary.start("work");
     worker.logs("keeps running the plugin file").await;
     assert_has(worker.log(), "jobs could write releases through [databases.app]");
+
+    // As after a restore with --no-acl.
+    server.sql("GRANT EXECUTE ON FUNCTION jobwick.write_release TO PUBLIC").await;
+    assert_has(jobs.run("doctor").await.out, "may write releases");
 }
 
 #[tokio::test]

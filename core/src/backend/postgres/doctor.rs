@@ -95,7 +95,8 @@ async fn rights(
             (SELECT string_agg(DISTINCT grantee::regrole::text, ', ')
                 FROM pg_class, aclexplode(relacl)
                 WHERE relnamespace = '{schema}'::regnamespace
-                    AND privilege_type = 'TRIGGER' AND grantee NOT IN (0, relowner))"
+                    AND privilege_type = 'TRIGGER' AND grantee NOT IN (0, relowner)),
+            has_function_privilege('public', '{schema}.write_release'::regproc::oid, 'EXECUTE')"
     );
     let row = only(connection.call(&sql, &[]).await?)?;
     let lacking: Option<&str> = row.get(0)?;
@@ -110,6 +111,11 @@ async fn rights(
         format!(
             "REVOKE ALL ON FUNCTION {schema}.enqueue, {schema}.event FROM PUBLIC, and grant them to your producers"
         ),
+    );
+    exam.require(
+        !row.get::<bool>(3)?,
+        "every role that may use the schema may write releases".into(),
+        format!("REVOKE ALL ON FUNCTION {schema}.write_release FROM PUBLIC, and grant it to your deployers"),
     );
     if let Some(roles) = row.get::<Option<&str>>(2)? {
         exam.notes.push(format!(

@@ -30,8 +30,8 @@ impl Processor {
             error.message = format!("on the canary {hash}: {}", error.message);
             return false;
         }
-        let why = format!("it ran on the canary {hash}");
-        self.reporter.note_free_attempt(&active.envelope, &ran.report, &why);
+        self.reporter.note_canary_failure(&active.envelope, &ran.report, hash);
+        active.shown_result = None;
         active.spend_turns_on(&ran.report);
         self.release_journal(active).await;
         true

@@ -115,6 +115,12 @@ impl Reporter {
         }
     }
 
+    /// It is in no metric, since the job has not failed.
+    pub fn note_canary_failure(&self, envelope: &Envelope, report: &Report, hash: &str) {
+        relay_logs(envelope, report);
+        self.note_free_attempt(envelope, report, &format!("it ran on the canary {hash}"));
+    }
+
     pub fn note_free_attempt(&self, envelope: &Envelope, report: &Report, why: &str) {
         let (job, id, attempt) =
             (&envelope.job, &envelope.id, envelope.state.attempts.saturating_add(1));

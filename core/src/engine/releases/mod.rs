@@ -24,7 +24,7 @@ use tokio::sync::Notify;
 
 pub use deploy::{NewRelease, Undeployable};
 pub use index::Target;
-pub use view::{CanaryView, CodeStatus, Origin, ReleaseState, ReleaseView, RunsView};
+pub use view::{CanaryView, CodeStatus, Origin, ReleaseState, ReleaseView, Rollout, RunsView};
 
 use crate::engine::alerts::Alerts;
 use crate::engine::ports::LiveSetup;

@@ -107,6 +107,16 @@ impl CodeStatus {
     }
 }
 
+/// How far the live workers have come with the last change.
+#[derive(Debug, Default)]
+pub struct Rollout {
+    /// Lambda is not among them, since it looks only when it has jobs.
+    pub workers: usize,
+    pub has_lambda: bool,
+    /// The ids of those that do not run what they should, each with its reason if it has given one.
+    pub behind: Vec<(String, Option<String>)>,
+}
+
 /// What a process with this plugin file should run.
 fn expected(track: Option<&Track>, file: &str) -> CodeInUse {
     let track = track.filter(|track| file.is_empty() || track.files.contains(file));
@@ -180,6 +190,32 @@ impl Releases {
             reason: release.rolled_back.clone(),
             trial,
         })
+    }
+
+    pub async fn rollout(&self, jobs: &[&str]) -> Result<Rollout> {
+        let (notes, alive) = tokio::try_join!(Notes::read(&self.records), self.workers.alive())?;
+        let index = self.settled_index(&notes).await?;
+        let mut rollout = Rollout::default();
+        for (id, worker) in alive {
+            rollout.has_lambda |= id == LAMBDA;
+            let is_concerned = worker.job_types.iter().any(|known| jobs.contains(&known.as_str()));
+            if !is_concerned || worker.stopping {
+                continue;
+            }
+            rollout.workers += 1;
+            let lagging = |job: &&str| {
+                let code = worker.code.get(*job)?;
+                let due = expected(index.jobs.get(*job), &code.file);
+                let is_there = code.release == due.release && code.canary == due.canary;
+                (!is_there).then(|| code.problem.clone())
+            };
+            if worker.code.is_empty() {
+                rollout.behind.push((id, Some("it is from before releases; upgrade it".into())));
+            } else if let Some(problem) = jobs.iter().find_map(lagging) {
+                rollout.behind.push((id, problem));
+            }
+        }
+        Ok(rollout)
     }
 
     /// For each job type in the config. It does not fail if only the releases cannot be read.

@@ -4,7 +4,7 @@ mod push;
 mod rollout;
 mod show;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 pub use show::print_code;
@@ -76,9 +76,7 @@ async fn promote(cx: &Context, job: &str) -> Result<()> {
         &json!({ "job": job, "hash": hash, "state": "current" }),
         format_args!("{job}: {} is the current release", short_hash(&hash)),
     )?;
-    let is_there = |code: &_| rollout::runs(code, Some(&hash));
-    ensure!(rollout::follow(&engine, &[job], is_there).await?, super::Reported);
-    Ok(())
+    rollout::follow(&engine, &[job]).await
 }
 
 async fn roll_back(cx: &Context, job: &str, target: Target) -> Result<()> {
@@ -93,7 +91,5 @@ async fn roll_back(cx: &Context, job: &str, target: Target) -> Result<()> {
         &json!({ "job": job, "source": source, "hash": hash }),
         format_args!("{job}: back on {code}"),
     )?;
-    let is_there = |code: &_| rollout::runs(code, hash.as_ref());
-    ensure!(rollout::follow(&engine, &[job], is_there).await?, super::Reported);
-    Ok(())
+    rollout::follow(&engine, &[job]).await
 }

@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use bytes::Bytes;
 use clap::ValueEnum;
 use serde::Serialize;
 
 use super::{admin_for, rollout};
 use crate::admin::Vetting;
-use crate::cli::output::{Reported, count, indented, json_line, note, say};
+use crate::cli::output::{count, indented, json_line, note, say};
 use crate::cli::{Context, usage};
 use crate::config::JobType;
-use crate::engine::{CodeInUse, Engine, NewRelease};
+use crate::engine::{Engine, NewRelease};
 use crate::job::short_hash;
 use crate::sandbox::{Architecture, Plugin, Runtime};
 
@@ -127,10 +127,13 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
         let left: Vec<_> = left.iter().map(|job| &*job.name).collect();
         note(format_args!("Not changed: {}. For those too, pass --whole-plugin.", left.join(", ")));
     }
-    // A canary may have been judged by the time that this looks.
-    let is_there = |code: &CodeInUse| [&code.release, &code.canary].contains(&&Some(hash.clone()));
-    ensure!(rollout::follow(engine, &names.collect::<Vec<_>>(), is_there).await?, Reported);
-    Ok(())
+    rollout::follow(engine, &names.collect::<Vec<_>>()).await?;
+    // Under load, a bad canary may not last as long as that wait.
+    let releases = engine.releases.list(Some(&args.job)).await?;
+    match releases.into_iter().find(|release| release.hash == hash).and_then(|ours| ours.reason) {
+        Some(why) => bail!("{} has been rolled back already: {why}", short_hash(&hash)),
+        None => Ok(()),
+    }
 }
 
 async fn precompile(engine: &Engine, wasm: Bytes) -> Result<Option<(String, Bytes)>> {

@@ -5,9 +5,20 @@ UPDATE "jobwick".format SET version = 3;
 CREATE TABLE "jobwick".releases (name text COLLATE "C" PRIMARY KEY, content bytea NOT NULL);
 -- It is compressed already.
 ALTER TABLE "jobwick".releases ALTER content SET STORAGE EXTERNAL;
--- No policy allows a write, so a grant on all tables of the schema does not either.
-ALTER TABLE "jobwick".releases ENABLE ROW LEVEL SECURITY;
-CREATE POLICY reading ON "jobwick".releases FOR SELECT USING (true);
+
+-- So that a grant on all tables of the schema allows no write. Row security would do the same, and
+-- would make pg_dump fail for a role that only reads.
+CREATE FUNCTION "jobwick".guard_releases()
+RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT pg_has_role((SELECT relowner FROM pg_class WHERE oid = TG_RELID), 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only `jobwick release` may change the releases';
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON "jobwick".releases
+FOR EACH STATEMENT EXECUTE FUNCTION "jobwick".guard_releases();
+ALTER TABLE "jobwick".releases ENABLE ALWAYS TRIGGER guard;
 
 DO $$
 DECLARE
@@ -57,7 +68,6 @@ BEGIN
             acting.oid IN (nspowner, relowner)
             OR has_function_privilege(acting.oid, '"jobwick".write_release'::regproc::oid, 'EXECUTE')
             OR has_table_privilege(acting.oid, each_table.oid, 'TRIGGER')
-            OR acting.rolbypassrls AND has_table_privilege(acting.oid, '"jobwick".releases', 'INSERT, UPDATE')
             -- Before version 16, such a role could make itself a member of any other.
             OR acting.rolcreaterole AND current_setting('server_version_num')::integer < 160000
         )
