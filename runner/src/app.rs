@@ -10,13 +10,14 @@ pub use crate::config::Secrets;
 
 use crate::backend::aws::{Aws, Sqs};
 use crate::backend::remote::{Server, ServerClock};
+use crate::backend::sqlite::Sqlite;
 use crate::backend::{self, Parts};
 use crate::blobs::Storage;
 use crate::channels::Senders;
 use crate::config::{Config, JobType, Source};
 use crate::engine::{Engine, Refused, Setup};
 use crate::sandbox::{Entry, Plugin, Runtime, Wasm};
-use crate::time::Clock;
+use crate::time::{Clock, SystemClock};
 
 /// A config, as written and as understood.
 #[derive(Clone)]
@@ -137,5 +138,17 @@ impl Project {
     pub async fn engine(&self, entries: HashMap<String, Entry>) -> Result<Arc<Engine>> {
         let Parts { queue, store, clock } = self.backend(None).await?;
         Ok(Engine::new(self.setup(entries, clock.clone()), queue, store, clock))
+    }
+
+    /// The same, on an empty embedded backend in `folder`.
+    pub fn scratch_engine(
+        &self,
+        entries: HashMap<String, Entry>,
+        folder: &Path,
+    ) -> Result<Arc<Engine>> {
+        let clock = Arc::new(SystemClock);
+        let file = folder.join("scratch.db");
+        let sqlite = Arc::new(Sqlite::open(&file, self.config.topology(), clock.clone())?);
+        Ok(Engine::new(self.setup(entries, clock.clone()), sqlite.clone(), sqlite, clock))
     }
 }

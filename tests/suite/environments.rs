@@ -61,6 +61,18 @@ async fn a_run_needs_only_its_own_jobs_secrets_and_a_worker_all() {
 }
 
 #[tokio::test]
+async fn a_run_needs_the_backend_only_for_a_job_that_keeps_something_there() {
+    let folder = Folder::embedded(
+        "[jobs.facts]\nplugin = \"@probe\"\n[env.live]\nbackend = { kind = 'postgres', url = '${SHOP_DATABASE}' }",
+    )
+    .await;
+    folder.ok("run facts --env live").await;
+    let config = folder.read("jobwick.toml");
+    folder.write("jobwick.toml", config.replace("[jobs.facts]", "[jobs.facts]\nonce = true"));
+    assert_has(folder.fails(2, "run facts --env live").await, "${SHOP_DATABASE} has no value");
+}
+
+#[tokio::test]
 async fn the_config_is_shown_as_it_resolves_with_no_secret() {
     let folder = Folder::embedded(CONFIG).await;
     folder.write(".env", "PAY_KEY=hush-hush\nTRIES=7");

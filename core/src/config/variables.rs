@@ -96,6 +96,8 @@ impl Variables {
             self.from_files.insert(name.into(), Err(problem));
         }
         for (name, value) in read {
+            // A new Laravel project has `REDIS_PASSWORD=null` for a server with no password.
+            let value = if value == "null" { "" } else { &value };
             self.from_files.insert(name, Ok(value.replace(PLAIN_DOLLAR, "$")));
         }
     }
@@ -131,6 +133,7 @@ mod tests {
             assert_eq!(value(text), Ok(Some("pa$$word$".into())), "{text:?}");
         }
         assert_eq!(value("# SHOP_KEY=old"), Ok(None));
+        assert_eq!(value("SHOP_KEY=null"), Ok(Some(String::new())));
     }
 
     #[test]

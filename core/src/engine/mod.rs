@@ -53,8 +53,8 @@ pub use ports::{
 };
 pub use records::{Kept, Mark, Stretch, keys, pack};
 pub use releases::{
-    CanaryView, CodeStatus, NewRelease, Origin, ReleaseState, ReleaseView, Rollout, RunsView,
-    Target, Undeployable,
+    CanaryView, CodeStatus, NewRelease, Origin, ReleaseState, ReleaseView, Restored, Rollout,
+    RunsView, Target, Undeployable,
 };
 pub use send::{Accepted, NewJob, Refused};
 pub use status::{BreakerStatus, QueueStatus, ScheduleStatus, Status, WaitingStatus};

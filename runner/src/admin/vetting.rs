@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{Admin, Result};
 use crate::config::JobType;
-use crate::engine::{Filter, Mark};
-use crate::job::Json;
+use crate::engine::{Filter, Mark, Restored};
+use crate::job::{Json, sha256};
 use crate::sandbox::{Entry, Portable, Replayed, Verdict};
 
 /// How many of the latest failures are replayed.
@@ -24,7 +24,7 @@ pub struct Replays {
     pub passes: u64,
     pub fails: u64,
     pub diverged: u64,
-    /// The latest of those that still fail.
+    /// The latest of those that still fail, or else of those that diverged.
     pub example: Option<Example>,
 }
 
@@ -49,9 +49,35 @@ pub struct Example {
 impl Admin {
     /// It has no side effect.
     pub async fn vet(&self, job: &JobType, entry: &Entry) -> Result<Vetting> {
-        let (replayed, waiting) =
-            tokio::try_join!(self.replay_failures(job, entry), self.check_waiting(job, entry))?;
+        let waiting = async {
+            match entry.published_schema() {
+                Some(_) => self.check_waiting(job, |payload| entry.check_payload(payload)).await,
+                None => Ok(Fit::default()),
+            }
+        };
+        let (replayed, waiting) = tokio::try_join!(self.replay_failures(job, entry), waiting)?;
         Ok(Vetting { replayed, waiting })
+    }
+
+    /// The schema of the workers' plugin file is known only if the same file is here.
+    pub async fn vet_rollback(&self, job: &JobType, restored: &Restored) -> Result<Fit> {
+        let setup = self.engine.setup();
+        match restored {
+            Restored::Release { schema, .. } => {
+                let check = schema.as_ref().and_then(|schema| setup.sandbox.payload_check(schema));
+                let Some(check) = check else { return Ok(Fit::default()) };
+                self.check_waiting(job, check).await
+            }
+            Restored::File(hashes) => {
+                let own = tokio::fs::read(setup.config.folder.join(&job.plugin)).await;
+                if !own.is_ok_and(|wasm| hashes.contains(&sha256(&wasm))) {
+                    return Ok(Fit::default());
+                }
+                setup.sandbox.load_schema(&job.name).await;
+                self.check_waiting(job, |payload| setup.sandbox.check_payload(&job.name, payload))
+                    .await
+            }
+        }
     }
 
     async fn replay_failures(&self, job: &JobType, entry: &Entry) -> Result<Replays> {
@@ -74,29 +100,30 @@ impl Admin {
         // Together, so that jobs which still time out take one timeout and not twenty.
         let verdicts = futures::future::try_join_all(latest.iter().map(replay)).await?;
         let mut replays = Replays::default();
+        let (mut failing, mut diverging) = (None, None);
         for ((_, failed), Replayed { verdict, error, .. }) in latest.iter().zip(verdicts) {
             *match verdict {
                 Verdict::Passes => &mut replays.passes,
                 Verdict::Fails => &mut replays.fails,
                 Verdict::Diverged => &mut replays.diverged,
             } += 1;
-            if let (Verdict::Fails, Some(error)) = (verdict, error) {
-                let id = failed.job.id.clone();
-                replays.example.get_or_insert(Example { id, why: error.to_string() });
-            }
+            let Some(error) = error else { continue };
+            let example = if verdict == Verdict::Fails { &mut failing } else { &mut diverging };
+            example.get_or_insert(Example { id: failed.job.id.clone(), why: error.to_string() });
         }
-        Ok(replays)
+        Ok(Replays { example: failing.or(diverging), ..replays })
     }
 
-    async fn check_waiting(&self, job: &JobType, entry: &Entry) -> Result<Fit> {
-        let mut fit = Fit { has_schema: entry.published_schema().is_some(), ..Fit::default() };
-        if !fit.has_schema {
-            return Ok(fit);
-        }
+    async fn check_waiting(
+        &self,
+        job: &JobType,
+        check_payload: impl Fn(&Json) -> std::result::Result<(), String>,
+    ) -> Result<Fit> {
+        let mut fit = Fit { has_schema: true, ..Fit::default() };
         let config = self.engine.config();
         let mut check = |id: &str, payload: &Json| {
             fit.checked += 1;
-            let Err(why) = entry.check_payload(payload) else { return };
+            let Err(why) = check_payload(payload) else { return };
             fit.misfits += 1;
             if fit.examples.len() < EXAMPLES {
                 fit.examples.push(Example { id: id.into(), why: config.secrets.text(&why) });

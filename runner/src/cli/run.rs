@@ -63,9 +63,13 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let job = project.config.job(&args.job).map_err(|unknown| usage(unknown.message))?.clone();
     let project = project.with_secrets_of(&job).await?;
     let job = project.config.jobs[&job.name].clone();
-    let engine = project
-        .engine([(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into())
-        .await?;
+    let entries = [(job.name.clone(), project.entry(&Runtime::on_demand()?, &job).await?)].into();
+    // Only the cache and the steps are in the backend, so other jobs need no login to it.
+    let scratch = tempfile::tempdir()?;
+    let engine = match job.once || !job.cache.is_empty() {
+        true => project.engine(entries).await?,
+        false => project.scratch_engine(entries, scratch.path())?,
+    };
     let envelope = Arc::new(Envelope::new(&job.name, payload, engine.now()));
     let report = engine.setup().sandbox.run(engine.invocation(job, envelope)).await;
 

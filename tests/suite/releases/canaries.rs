@@ -169,7 +169,11 @@ async fn workers_that_come_to_one_verdict_raise_one_alert() {
     world.pass(HOUR, 3).await;
     assert_eq!(world.site.events(), ["rolled-back"]);
     assert_has(&world.site.posted("/alert")[0]["text"], "broken has failed");
-    assert_eq!(world.newest().await.state, ReleaseState::RolledBack);
+    let release = world.newest().await;
+    assert_eq!(release.state, ReleaseState::RolledBack);
+    let last = release.trial.unwrap().last_job_id.unwrap();
+    assert_eq!(world.result_of(&last).await, "file");
+    assert!(world.site.posted("/alert")[0]["job_id"].is_string());
 }
 
 #[tokio::test(flavor = "multi_thread")]

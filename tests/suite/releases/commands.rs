@@ -102,6 +102,41 @@ async fn a_push_replays_failures_and_a_job_that_would_not_fit_stops_it(backend: 
 }
 
 #[tokio::test]
+async fn a_rollback_goes_through_and_names_the_jobs_that_will_not_fit() {
+    let folder = with_own_file().await;
+    folder.ok(&folder.pushing("second")).await;
+    folder.write("renamed.wasm", replaced(&edition("renamed"), "serial_number", "ticket_number"));
+    folder.ok("release push work renamed.wasm").await;
+    let id = folder.ok(r#"send work {"ticket_number":4} --delay 1h"#).await;
+    for code in [format!("the release {}", short("second")), "its plugin file".into()] {
+        let rolled_back = folder.run("release rollback work").await;
+        assert_eq!(rolled_back.code, 0);
+        assert_has(&rolled_back.out, &format!("back on {code}"));
+        assert_has(&rolled_back.err, &format!("{id}  \"serial_number\" is a required property"));
+        assert_has(&rolled_back.err, "No worker is running in local (embedded).");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_canary_that_hangs_leaves_most_slots_to_the_current_code() {
+    let folder = Folder::embedded(&format!("{WORK}timeout = '10m'")).await;
+    folder.site.always("/hangs", Reply::never());
+    folder.ok(&format!("{} --canary 25%", folder.pushing("hangs"))).await;
+    let job = |number| json!({ "serial_number": number, "get": folder.site.url("/{edition}") });
+    folder.write("jobs.jsonl", (0..200).map(|n| format!("{}\n", job(n))).collect::<String>());
+    folder.ok("send work --from jobs.jsonl").await;
+    let _worker = folder.start("work --concurrency 10");
+    eventually("the current code has run all but five", async || {
+        let trial = &folder.json("release list").await[0]["trial"];
+        trial["current"]["jobs"] == 195 && trial["canary"]["unfinished"] == 5
+    })
+    .await;
+    assert_has(folder.ok("release list").await, "0 of 0, 5 unfinished");
+    let pushed = folder.run(&folder.pushing("next")).await;
+    assert_has(pushed.err, &format!("this ends the trial of {}", short("hangs")));
+}
+
+#[tokio::test]
 async fn a_changed_plugin_file_takes_the_place_of_a_release_for_good() {
     let folder = with_own_file().await;
     let worker = folder.worker().await;
@@ -110,6 +145,7 @@ async fn a_changed_plugin_file_takes_the_place_of_a_release_for_good() {
     eventually("the release has ended", async || folder.release_states().await == ["earlier"])
         .await;
     assert_eq!(folder.edition_in_use().await, "deployed");
+    worker.logs(&format!("the release {} has ended", short("pushed"))).await;
     assert_has(folder.ok("status").await, &format!("file {}", short("deployed")));
 
     folder.write("work.wasm", edition("file"));

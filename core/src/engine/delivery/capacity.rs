@@ -192,6 +192,13 @@ impl Permit {
         }
     }
 
+    /// How many jobs of the type this process can run at once.
+    pub fn most_at_once(&self, job: &JobType) -> u32 {
+        let slots = self.capacity.size / self.slots_for(job).max(1);
+        let limit = job.concurrency.filter(|_| job.concurrency_key.is_none());
+        limit.map_or(slots, |limit| limit.min(slots))
+    }
+
     pub fn serves(&self, queue: &str) -> bool {
         self.capacity.queues.is_empty() || self.capacity.queues.iter().any(|served| served == queue)
     }

@@ -156,9 +156,11 @@ impl Processor {
         let job = self.admit(active).await?;
         let began = self.records.now();
         let timeout = active.permit.time_for(&job);
+        let slots = active.permit.most_at_once(&job);
         let mut choice =
-            self.releases.choose(active.setup, &active.envelope, active.is_first_try());
+            self.releases.choose(active.setup, &active.envelope, active.is_first_try(), slots);
         let attempted = self.attempt(active, &job, choice.code.take(), began, timeout).await;
+        choice.free_slot();
         self.release_slots(active).await;
         let mut report = attempted?;
         if large::has_large(&report) {
@@ -167,7 +169,7 @@ impl Processor {
         let is_late = timeout < job.timeout.0 && blame_the_deadline(&mut report, timeout);
         let is_cut_off = is_late && active.permit.waited;
         if !is_cut_off && report.outcome.error().is_none_or(|error| error.kind != Kind::Cancelled) {
-            choice.count(&report);
+            choice.count(&active.envelope.id, &report);
         }
         Ok(Ran { job, report, canary: choice.canary.clone(), began, is_cut_off })
     }

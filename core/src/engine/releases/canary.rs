@@ -1,10 +1,13 @@
 //! Gives a canary its share of jobs, counts how both sides do, and acts on the rule's verdict.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::Releases;
 use super::index::Trial;
@@ -27,13 +30,38 @@ pub struct Canary {
     tally: Arc<Tally>,
 }
 
+impl Canary {
+    /// False if it holds all that it may of this process's `slots`. A canary that hangs would
+    /// otherwise gather every slot, and hold up the jobs of the current code.
+    fn take_slot(&self, slots: u32) -> bool {
+        let percent = (2.0 * self.share).min((self.share + 100.0) / 2.0);
+        let most = (f64::from(slots) * percent / 100.0).ceil() as u32;
+        let one_more = |held| (held < most).then_some(held + 1);
+        self.tally.canary_slots.fetch_update(SeqCst, SeqCst, one_more).is_ok()
+    }
+}
+
+/// A job that a canary has failed.
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    pub job_id: String,
+    pub error: Fault,
+}
+
+impl Failure {
+    pub fn split(self) -> (String, Fault) {
+        (self.job_id, self.error)
+    }
+}
+
 /// What this process has seen of one stage, and not yet added to its counter.
 pub struct Tally {
     trial: String,
     expires: Time,
     runs: Mutex<Sides>,
-    /// The canary's last.
-    error: Mutex<Option<Fault>>,
+    last_failure: Mutex<Option<Failure>>,
+    /// The attempts that the canary is making in this process.
+    canary_slots: AtomicU32,
 }
 
 /// The code for one attempt.
@@ -45,6 +73,8 @@ pub struct Choice {
     pub canary: Option<String>,
     /// Set if the attempt counts in a trial, where it is running until this is dropped.
     tally: Option<Arc<Tally>>,
+    /// Set while the attempt holds one of a canary's slots.
+    slot_of: Option<Arc<Tally>>,
 }
 
 impl Choice {
@@ -55,20 +85,29 @@ impl Choice {
         }
     }
 
-    pub fn count(&self, report: &Report) {
+    pub fn count(&self, job_id: &str, report: &Report) {
         let error = report.outcome.error();
         self.change(|runs| {
             *if error.is_some() { &mut runs.failed } else { &mut runs.succeeded } += 1;
             runs.micros += (report.usage.millis * 1000.0) as i64;
         });
         if let (Some(tally), Some(_), Some(error)) = (&self.tally, &self.canary, error) {
-            *tally.error.lock() = Some(error.clone());
+            let failure = Failure { job_id: job_id.into(), error: error.clone() };
+            *tally.last_failure.lock() = Some(failure);
+        }
+    }
+
+    /// The attempt no longer needs its slot.
+    pub fn free_slot(&mut self) {
+        if let Some(tally) = self.slot_of.take() {
+            tally.canary_slots.fetch_sub(1, SeqCst);
         }
     }
 }
 
 impl Drop for Choice {
     fn drop(&mut self) {
+        self.free_slot();
         self.change(|runs| runs.running -= 1);
     }
 }
@@ -85,7 +124,8 @@ impl Releases {
             trial: trial.id.clone(),
             expires: trial.began + FIGURES_KEPT,
             runs: Mutex::default(),
-            error: Mutex::default(),
+            last_failure: Mutex::default(),
+            canary_slots: AtomicU32::default(),
         };
         let name = format!("{} {:04}", trial.id, stage.number);
         let tally = self.tallies.lock().entry(name).or_insert_with(|| fresh().into()).clone();
@@ -94,7 +134,9 @@ impl Releases {
 
     /// Only a first try may go to a canary, and only first tries count for either side. Otherwise
     /// the retries of jobs that can never succeed would be held against the current release.
-    pub fn choose(&self, setup: &Setup, job: &Envelope, is_first_try: bool) -> Choice {
+    ///
+    /// `slots` is how many jobs of the type this process can run at once.
+    pub fn choose(&self, setup: &Setup, job: &Envelope, is_first_try: bool, slots: u32) -> Choice {
         if self.plans.read().is_empty() {
             return Choice::default();
         }
@@ -105,7 +147,9 @@ impl Releases {
         let mut choice = Choice::default();
         choice.code = plan.release.as_ref().map(|(_, code)| code.clone());
         let Some(canary) = &plan.canary else { return choice };
-        if is_first_try && place(&canary.trial.id, &job.id) < canary.share {
+        let is_in_share = is_first_try && place(&canary.trial.id, &job.id) < canary.share;
+        if is_in_share && canary.take_slot(slots) {
+            choice.slot_of = Some(canary.tally.clone());
             choice.code = Some(canary.code.clone());
             choice.canary = Some(canary.trial.hash.clone());
         }
@@ -148,10 +192,10 @@ impl Releases {
             if runs == Sides::default() {
                 continue;
             }
-            let error = tally.error.lock().take();
-            let error = error.map(|error| put(keys::trial_error(&tally.trial), &error));
+            let failure = tally.last_failure.lock().take();
+            let failure = failure.map(|failure| put(keys::trial_error(&tally.trial), &failure));
             let writes = [Write::add(keys::trial_stage(&name), runs.counts())].into_iter();
-            let writes = writes.chain(error).map(|write| write.until(tally.expires));
+            let writes = writes.chain(failure).map(|write| write.until(tally.expires));
             if let Err(error) = self.records.write(writes.collect::<Vec<_>>()).await {
                 tally.runs.lock().add(&runs);
                 return Err(error);
@@ -170,7 +214,7 @@ impl Releases {
         Ok(counters.iter().filter_map(stage).collect())
     }
 
-    pub(super) async fn last_error(&self, trial: &str) -> Result<Option<Fault>> {
+    pub(super) async fn last_failure(&self, trial: &str) -> Result<Option<Failure>> {
         Ok(self.records.get(&keys::trial_error(trial)).await?.map(|kept| kept.value))
     }
 
@@ -200,10 +244,11 @@ impl Releases {
         let mut writes = Vec::new();
         if is_worse {
             let (config, total) = (self.setup.config(), Sides::total(&stages));
-            let (why, error) = (total.to_string(), self.last_error(&trial.id).await?);
+            let why = total.to_string();
+            let (job_id, error) = self.last_failure(&trial.id).await?.map(Failure::split).unzip();
             let failed = total.canary.failed.unsigned_abs();
             let alert = Alert::of_rollback(&config, job, &trial.hash, &why, failed, error);
-            let alert = Alert { subject: format!("release {}", trial.id), ..alert };
+            let alert = Alert { subject: format!("release {}", trial.id), job_id, ..alert };
             writes = self.alerts.writes(&config, &alert, false).await?;
             stage.end = Some(End::RolledBack(why));
         } else if let Some(share) = rule::next_share(stage.share) {

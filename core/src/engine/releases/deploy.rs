@@ -32,6 +32,16 @@ pub struct NewRelease {
     pub precompiled: Option<(String, Bytes)>,
 }
 
+/// What a job type runs after a rollback.
+pub enum Restored {
+    Release {
+        hash: String,
+        schema: Option<serde_json::Value>,
+    },
+    /// With the hashes of the workers' plugin files.
+    File(BTreeSet<String>),
+}
+
 impl Releases {
     /// That of the Lambda functions, which have no time to compile.
     pub async fn wanted_architecture(&self) -> Result<Option<String>> {
@@ -55,7 +65,9 @@ impl Releases {
                 Some(current) => *current == hash,
                 None => track.files.iter().eq([&hash]),
             };
-            let why = format!("{job} runs this plugin already, so a canary would show nothing");
+            let why = format!(
+                "{job} runs this plugin already, so a canary would show nothing; a worker loads any build that replaces its own file, so build elsewhere and push that file"
+            );
             ensure!(new.share.is_none() || !is_running, Undeployable(why));
             let schema = new.jobs.iter().find(|(name, _)| name == job);
             let release = Release {
@@ -86,8 +98,7 @@ impl Releases {
         Ok(index.jobs[job].current().expect("the canary is current now").clone())
     }
 
-    /// Returns the release that is current afterwards, or `None` for the plugin file.
-    pub async fn roll_back(&self, job: &str, target: &Target) -> Result<Option<String>> {
+    pub async fn roll_back(&self, job: &str, target: &Target) -> Result<Restored> {
         let roll_back = |_: &str, track: &mut Track| {
             let hash = resolve(job, track, target)?;
             track.roll_back_to(hash.as_deref(), BY_HAND);
@@ -95,7 +106,11 @@ impl Releases {
         };
         // Going back must work even where workers refuse the releases.
         let index = self.change(&self.archive_to_look_at()?, &[job], roll_back).await?;
-        Ok(index.jobs[job].current().cloned())
+        let track = &index.jobs[job];
+        Ok(match track.in_use().next().cloned() {
+            Some(Release { hash, schema, .. }) => Restored::Release { hash, schema },
+            None => Restored::File(track.files.clone()),
+        })
     }
 
     /// Copies the releases of another place, unless there are some here already.

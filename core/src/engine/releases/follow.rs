@@ -272,9 +272,16 @@ impl Releases {
         let alive = self.workers.alive().await?;
         let others = alive.iter().filter(|(id, _)| id != worker || id == LAMBDA);
         let mut files = others.filter_map(|(_, other)| other.code.get(job));
-        let is_needed = files.any(|code| track.files.contains(&code.file));
-        Ok((!is_needed)
-            .then(|| Note::NewerFile { job: job.into(), track: track.id.clone() }.write()))
+        if files.any(|code| track.files.contains(&code.file)) {
+            return Ok(None);
+        }
+        for hash in track.in_use().map(|release| short_hash(&release.hash)) {
+            tracing::warn!(
+                job,
+                "another plugin file is deployed, so the release {hash} has ended; to run it again: jobwick release rollback {job} --to {hash}"
+            );
+        }
+        Ok(Some(Note::NewerFile { job: job.into(), track: track.id.clone() }.write()))
     }
 
     /// Lambda's instances have no heartbeat of their own to carry a problem.

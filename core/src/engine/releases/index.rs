@@ -108,7 +108,6 @@ impl Track {
         });
         release.trial = self.trial.as_ref().map(|trial| trial.id.clone());
         self.releases.retain(|kept| kept.hash != hash);
-        self.stack.retain(|kept| *kept != hash);
         self.releases.push(release);
         if share.is_none() {
             self.make_current(hash);
@@ -201,6 +200,15 @@ mod tests {
         assert_eq!(track.releases.len(), limits::RELEASES_KEPT);
     }
 
+    #[test]
+    fn an_earlier_release_that_goes_on_trial_is_still_what_a_rollback_goes_to() {
+        let mut track = Track::default();
+        ["first", "second"].into_iter().for_each(|hash| track.push(release(hash), None));
+        track.push(release("first"), Some(10.0));
+        track.reject_canary("by hand");
+        assert_eq!(track.stack, ["first", "second"]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -211,17 +219,19 @@ mod tests {
                 let kept = track.releases.get(number).map(|release| release.hash.clone());
                 match step {
                     0..=2 => track.push(release(number), None),
+                    // A deployer is refused a canary of the current release.
+                    3 | 4 if track.current() == Some(&number.to_string()) => {}
                     3 | 4 => track.push(release(number), Some(10.0)),
                     5 => track.promote(),
                     6 => track.reject_canary("it failed"),
                     7 => track.roll_back_to(kept.as_deref(), "by hand"),
                     _ => track.give_way_to_file(),
                 }
-                let named: Vec<_> = track.stack.iter().chain(track.trial.iter().map(|trial| &trial.hash)).collect();
-                prop_assert_eq!(named.iter().collect::<BTreeSet<_>>().len(), named.len());
-                for hash in named {
-                    prop_assert!(track.releases.iter().any(|kept| kept.hash == *hash && kept.rolled_back.is_none()));
+                prop_assert_eq!(track.stack.iter().collect::<BTreeSet<_>>().len(), track.stack.len());
+                for hash in track.stack.iter().chain(track.trial.iter().map(|trial| &trial.hash)) {
+                    prop_assert!(track.releases.iter().any(|kept| kept.hash == *hash));
                 }
+                prop_assert!(track.in_use().all(|release| release.rolled_back.is_none()));
                 prop_assert!(track.releases.len() <= limits::RELEASES_KEPT);
             }
         }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
-pub use deploy::{NewRelease, Undeployable};
+pub use deploy::{NewRelease, Restored, Undeployable};
 pub use index::Target;
 pub use view::{CanaryView, CodeStatus, Origin, ReleaseState, ReleaseView, Rollout, RunsView};
 

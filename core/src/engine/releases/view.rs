@@ -7,6 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Releases;
+use super::canary::Failure;
 use super::index::{Index, Release, Track};
 use super::notes::Notes;
 use super::rule::{Runs, Sides};
@@ -53,6 +54,8 @@ pub struct CanaryView {
     /// The code that it was compared with, in the same period.
     pub current: RunsView,
     pub last_error: Option<Fault>,
+    /// The job that met that error.
+    pub last_job_id: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -60,6 +63,8 @@ pub struct CanaryView {
 pub struct RunsView {
     pub jobs: u64,
     pub failed: u64,
+    /// Attempts that are running, or were lost with their worker. They are not among `jobs`.
+    pub unfinished: u64,
     pub mean_ms: Option<f64>,
 }
 
@@ -67,7 +72,8 @@ impl From<Runs> for RunsView {
     fn from(runs: Runs) -> Self {
         let jobs = runs.ended().unsigned_abs();
         let mean_ms = (jobs > 0).then(|| runs.micros as f64 / 1000.0 / jobs as f64);
-        Self { jobs, failed: runs.failed.unsigned_abs(), mean_ms }
+        let unfinished = runs.running.max(0).unsigned_abs();
+        Self { jobs, failed: runs.failed.unsigned_abs(), unfinished, mean_ms }
     }
 }
 
@@ -170,7 +176,8 @@ impl Releases {
         };
         let mut trial = None;
         if let Some(id) = &release.trial {
-            let (figures, last_error) = tokio::try_join!(self.figures(id), self.last_error(id))?;
+            let (figures, failure) = tokio::try_join!(self.figures(id), self.last_failure(id))?;
+            let (last_job_id, last_error) = failure.map(Failure::split).unzip();
             let stages: Vec<_> = figures.into_iter().map(|(_, sides)| sides).collect();
             let Sides { canary, current } = Sides::total(&stages);
             let share = open.map(|trial| notes.stage(job, trial).share);
@@ -179,6 +186,7 @@ impl Releases {
                 canary: canary.into(),
                 current: current.into(),
                 last_error,
+                last_job_id,
             });
         }
         Ok(ReleaseView {

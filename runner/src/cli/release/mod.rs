@@ -9,9 +9,10 @@ use serde_json::json;
 
 pub use show::print_code;
 
+use super::output::{count, indented, note};
 use super::{Context, usage};
 use crate::admin::Admin;
-use crate::engine::{Pausable, Target, Undeployable};
+use crate::engine::{Pausable, Restored, Target, Undeployable};
 use crate::job::short_hash;
 
 /// Change a job type's plugin on every worker within seconds, and change it back
@@ -80,16 +81,25 @@ async fn promote(cx: &Context, job: &str) -> Result<()> {
 }
 
 async fn roll_back(cx: &Context, job: &str, target: Target) -> Result<()> {
-    let engine = admin_for(cx, job).await?.engine;
-    let hash = engine.releases.roll_back(job, &target).await?;
-    let code = match &hash {
-        Some(hash) => format!("the release {}", short_hash(hash)),
-        None => "its plugin file".into(),
+    let admin = admin_for(cx, job).await?;
+    let restored = admin.engine.releases.roll_back(job, &target).await?;
+    let (hash, code) = match &restored {
+        Restored::Release { hash, .. } => (Some(hash), format!("the release {}", short_hash(hash))),
+        Restored::File(_) => (None, "its plugin file".into()),
     };
     let source = if hash.is_some() { "release" } else { "file" };
     cx.answer(
         &json!({ "job": job, "source": source, "hash": hash }),
         format_args!("{job}: back on {code}"),
     )?;
-    rollout::follow(&engine, &[job]).await
+    // Going back comes first, so no check stands in its way.
+    let fit = admin.vet_rollback(&admin.engine.config().jobs[job], &restored).await?;
+    if fit.misfits > 0 {
+        let misfits = count(fit.misfits, "waiting job");
+        note(format_args!("warning: {misfits} will fail, for not fitting that code's schema:"));
+    }
+    for example in &fit.examples {
+        note(format_args!("  {}  {}", example.id, indented(&example.why)));
+    }
+    rollout::follow(&admin.engine, &[job]).await
 }

@@ -13,7 +13,7 @@ use crate::admin::Vetting;
 use crate::cli::output::{count, indented, json_line, note, say};
 use crate::cli::{Context, usage};
 use crate::config::JobType;
-use crate::engine::{Engine, NewRelease};
+use crate::engine::{Engine, NewRelease, ReleaseState, ReleaseView};
 use crate::job::short_hash;
 use crate::sandbox::{Architecture, Plugin, Runtime};
 
@@ -96,8 +96,16 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let is_pushed = !is_stopped && !args.dry_run;
     if is_pushed {
         let precompiled = precompile(engine, wasm.clone()).await?;
-        let share = args.canary;
+        let (share, before) = (args.canary, engine.releases.list(None).await?);
         engine.releases.push(NewRelease { wasm, jobs: schemas, share, precompiled }).await?;
+        let is_ended = |earlier: &&ReleaseView| {
+            earlier.state == ReleaseState::Canary
+                && earlier.hash != *plugin.hash
+                && jobs.iter().any(|job| job.name == earlier.job)
+        };
+        for ReleaseView { job, hash, .. } in before.iter().filter(is_ended) {
+            note(format_args!("{job}: this ends the trial of {}.", short_hash(hash)));
+        }
     }
     let (hash, names) = (plugin.hash.to_string(), jobs.iter().map(|job| &*job.name));
     for (job, vetting) in names.clone().zip(&vettings) {

@@ -29,14 +29,17 @@ async fn settled(engine: &Engine, jobs: &[&str]) -> Result<Rollout> {
 /// Fails if a worker has said that it cannot follow.
 pub async fn follow(engine: &Engine, jobs: &[&str]) -> Result<()> {
     let Rollout { workers, has_lambda, behind } = settled(engine, jobs).await?;
+    // This shows a forgotten `--env`.
+    let config = engine.config();
+    let place = format!("{} ({})", config.environment(), config.backend.kind);
     if workers > 0 {
         let all = count(workers as u64, "worker");
-        note(format_args!("In effect on {} of {all}.", workers - behind.len()));
+        note(format_args!("In effect on {} of {all} in {place}.", workers - behind.len()));
     } else if !has_lambda {
-        note("No worker is running. The next one starts with it.");
+        note(format_args!("No worker is running in {place}. The next one starts with it."));
     }
     if has_lambda {
-        note("Lambda takes it up with its next jobs.");
+        note(format_args!("Lambda in {place} takes it up with its next jobs."));
     }
     for (id, problem) in &behind {
         match problem {

@@ -1,16 +1,21 @@
 //! `jobwick release list`, and the part of `status` that is about code.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::admin_for;
 use crate::cli::Context;
 use crate::cli::output::{Table, count, indented, json_line, print, say};
-use crate::engine::{CodeStatus, ReleaseView, RunsView};
+use crate::engine::{CanaryView, CodeStatus, ReleaseView, RunsView};
 use crate::job::short_hash;
 use crate::time::Period;
 
 fn failed(runs: &RunsView) -> String {
-    format!("{} of {}", runs.failed, runs.jobs)
+    match runs.unfinished {
+        0 => format!("{} of {}", runs.failed, runs.jobs),
+        unfinished => format!("{} of {}, {unfinished} unfinished", runs.failed, runs.jobs),
+    }
 }
 
 pub async fn list(cx: &Context, job: Option<String>) -> Result<()> {
@@ -23,24 +28,26 @@ pub async fn list(cx: &Context, job: Option<String>) -> Result<()> {
         return releases.iter().try_for_each(json_line);
     }
     let mut table =
-        Table::new(&["JOB", "HASH", "STATE", "PUSHED", "FAILED AS CANARY", "FAILED BESIDE IT"]);
+        Table::new(&["JOB", "HASH", "STATE", "PUSHED", "CANARY FAILED", "CURRENT CODE FAILED"]);
     for ReleaseView { job, hash, state, pushed, trial, .. } in &releases {
         let share = trial.as_ref().and_then(|trial| trial.share);
         table.row(&[
             job,
             &short_hash(hash),
             &share.map_or(state.to_string(), |share| format!("{state} at {share}%")),
-            &format!("{} ago", Period::rounded(now - *pushed)),
+            &format!("{} ago", Period(Duration::from_secs((now - *pushed).as_secs()))),
             &trial.as_ref().map_or("-".into(), |trial| failed(&trial.canary)),
             &trial.as_ref().map_or("-".into(), |trial| failed(&trial.current)),
         ])?;
     }
     table.finish("No releases. Push one with: jobwick release push JOB")?;
     for newest in releases.chunk_by(|a, b| a.job == b.job).map(|of_job| &of_job[0]) {
-        if let Some(error) = newest.trial.as_ref().and_then(|trial| trial.last_error.as_ref()) {
-            let (job, hash) = (&newest.job, short_hash(&newest.hash));
-            say(format_args!("\nThe last error of {job}'s canary {hash}: {}", indented(error)))?;
-        }
+        let Some(CanaryView { last_error: Some(error), last_job_id: Some(id), .. }) = &newest.trial
+        else {
+            continue;
+        };
+        let (job, hash, error) = (&newest.job, short_hash(&newest.hash), indented(error));
+        say(format_args!("\nThe last error of {job}'s canary {hash}, in the job {id}: {error}"))?;
     }
     Ok(())
 }

@@ -50,6 +50,7 @@ fn side(name: &str, runs: &RunsView) -> Markup {
             td.n { (number(runs.jobs)) }
             td.n { (number(runs.failed)) }
             td.n { @if let Some(rate) = rate { (format!("{rate:.1}%")) } }
+            td.n { (number(runs.unfinished)) }
             td.n { @if let Some(mean) = runs.mean_ms { (millis(mean)) } }
         }
     }
@@ -60,8 +61,11 @@ fn figures(release: &ReleaseView, trial: &CanaryView) -> Markup {
     let rows = html! { (side(&format!("Canary {hash}"), &trial.canary)) (side("Current code", &trial.current)) };
     let name = format!("The canary of {} beside the current code", release.job);
     html! {
-        (table(&name, &["Code", "#Jobs", "#Failed", "#Share failed", "#Mean time"], rows))
-        @if let Some(error) = &trial.last_error { p.soft { "The canary's last error:" } pre { (error) } }
+        (table(&name, &["Code", "#Jobs", "#Failed", "#Share failed", "#Unfinished", "#Mean time"], rows))
+        @if let Some((error, id)) = trial.last_error.as_ref().zip(trial.last_job_id.as_ref()) {
+            p.soft { "The canary's last error, in the job " code { (id) } ":" }
+            pre { (error) }
+        }
     }
 }
 

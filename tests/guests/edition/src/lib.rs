@@ -12,6 +12,7 @@ static EDITION: &str = "edition=file....";
 pub struct Work {
     /// A test renames this field to make an edition with another schema.
     serial_number: u32,
+    /// A URL, in which `{edition}` stands for the edition.
     get: Option<String>,
     post: Option<String>,
     /// Every edition fails such a job.
@@ -34,7 +35,7 @@ pub fn work(cx: &Context, work: Work) -> Result<String, Error> {
         None => post()?,
     }
     if let Some(url) = &work.get {
-        cx.http().get(url).send()?.error_for_status()?;
+        cx.http().get(&url.replace("{edition}", edition)).send()?.error_for_status()?;
     }
     let is_unlucky = edition.starts_with("flaky") && work.serial_number.is_multiple_of(5);
     if is_unlucky || edition.starts_with("broken") || work.doomed == Some(true) {
