@@ -12,8 +12,7 @@ impl Worker {
     pub(super) async fn load_releases(&self) {
         let (engine, began) = (&self.engine, Instant::now());
         let has_own_store = engine.queue().call_limits().metered;
-        let follow = || self.stop.run_until_cancelled(engine.releases.follow(&engine.running.id));
-        while let Some(Err(error)) = follow().await {
+        while let Some(Err(error)) = self.stop.run_until_cancelled(engine.releases.load()).await {
             tracing::warn!("cannot look for releases, and will try again: {error:#}");
             if has_own_store && began.elapsed() > 3 * SECOND {
                 return;
@@ -24,6 +23,8 @@ impl Worker {
 
     pub(super) async fn follow_releases(&self) {
         let releases = &self.engine.releases;
+        // Even a worker that stops at once says which plugin files it has.
+        let _ = tokio::time::timeout(3 * SECOND, releases.follow(&self.engine.running.id)).await;
         let mut has_failed = false;
         while !self.stop.is_cancelled() {
             self.nap(releases.interval()).await;

@@ -62,6 +62,17 @@ struct Look<'a> {
     now: Time,
 }
 
+impl Look<'_> {
+    /// The plugin files that this process has.
+    fn files(&self) -> Files {
+        let hash = |job: &String| Some((job.clone(), self.loader.file(job)?.to_string()));
+        Files {
+            hashes: self.setup.config.jobs.keys().filter_map(hash).collect(),
+            architecture: self.loader.architecture().map(str::to_owned),
+        }
+    }
+}
+
 impl Releases {
     /// How long a process may go between looks.
     pub fn interval(&self) -> Duration {
@@ -77,42 +88,74 @@ impl Releases {
         }
     }
 
-    /// Takes up any change. It fails only if the store does; other problems go into the report.
+    /// Takes up any change, and writes nothing: a store that is full must not keep a worker from
+    /// starting. It fails only if the store cannot be read; other problems go into the report.
+    pub async fn load(&self) -> Result<()> {
+        let follower = &mut *self.follower.lock().await;
+        let setup = self.setup.get();
+        if let Some(look) = self.look(follower, &setup).await? {
+            self.take_up(follower, &look).await;
+        }
+        Ok(())
+    }
+
+    /// As `load`, and then tells the store what this process has found.
     pub async fn follow(&self, worker: &str) -> Result<()> {
         let follower = &mut *self.follower.lock().await;
         let setup = self.setup.get();
-        let Some(loader) = setup.sandbox.loader() else { return Ok(()) };
+        let Some(look) = self.look(follower, &setup).await? else { return Ok(()) };
+        let outdated = self.take_up(follower, &look).await;
+
+        // Once for each set of files, so that a rolling deploy's workers do not take turns at it.
+        let files = look.files();
+        let is_news = follower.told_files.as_ref() != Some(&files) && look.notes.files != files;
+        let mut writes = Vec::from_iter(is_news.then(|| Note::Files(files.clone()).write()));
+        for (job, track) in outdated {
+            writes.extend(self.news_of_newer_file(worker, &job, &track).await?);
+        }
+        if worker == LAMBDA {
+            writes.extend(self.news_of_problems(follower, look.now));
+        }
+        self.records.write(writes).await?;
+        follower.told_files = Some(files);
+        Ok(())
+    }
+
+    /// `None` for a process that runs no plugins.
+    async fn look<'a>(
+        &self,
+        follower: &mut Follower,
+        setup: &'a Setup,
+    ) -> Result<Option<Look<'a>>> {
+        let Some(loader) = setup.sandbox.loader() else { return Ok(None) };
         let now = self.records.now();
         follower.looked = Some(now);
-        let look = Look { setup: &setup, loader, notes: Notes::read(&self.records).await?, now };
-        self.read_index(follower, &look).await;
+        Ok(Some(Look { setup, loader, notes: Notes::read(&self.records).await?, now }))
+    }
 
+    /// Returns the job types whose releases stand in for another file than this process has.
+    async fn take_up(&self, follower: &mut Follower, look: &Look<'_>) -> Vec<(String, Track)> {
+        self.read_index(follower, look).await;
         let mut plans = HashMap::new();
         let mut wanted = Vec::new();
         let mut outdated = Vec::new();
-        for job in setup.config.jobs.values() {
-            let Some(file) = loader.file(&job.name) else { continue };
+        for job in look.setup.config.jobs.values() {
+            let Some(file) = look.loader.file(&job.name) else { continue };
             let mut track = follower.index.jobs.get(&job.name).cloned().unwrap_or_default();
             look.notes.apply(&job.name, &mut track);
             if track.is_in_use() && !track.files.contains(&*file) {
-                outdated.push((&job.name, track.clone()));
+                outdated.push((job.name.clone(), track.clone()));
                 track.give_way_to_file();
             }
             wanted.extend(track.in_use().map(|release| release.hash.clone()));
             if track.is_in_use() || follower.problem.is_some() {
-                let plan = Box::pin(self.plan(follower, &look, job, file, &track)).await;
+                let plan = Box::pin(self.plan(follower, look, job, file, &track)).await;
                 plans.insert(job.name.clone(), Arc::new(plan));
             }
         }
         follower.plugins.retain(|hash, _| wanted.contains(hash));
         self.adopt(plans);
-
-        let mut writes = self.news_of_files(follower, &look);
-        for (job, track) in outdated {
-            writes.extend(self.news_of_newer_file(worker, job, &track).await?);
-        }
-        writes.extend((worker == LAMBDA).then(|| self.news_of_problems(follower, now)).flatten());
-        self.records.write(writes).await
+        outdated
     }
 
     async fn read_index(&self, follower: &mut Follower, look: &Look<'_>) {
@@ -247,18 +290,6 @@ impl Releases {
             Some((job.clone(), code))
         };
         setup.config.jobs.keys().filter_map(in_use).collect()
-    }
-
-    /// Once for each set of files, so that the workers of a rolling deploy do not take turns at it.
-    fn news_of_files(&self, follower: &mut Follower, look: &Look<'_>) -> Vec<Write> {
-        let hash = |job: &String| Some((job.clone(), look.loader.file(job)?.to_string()));
-        let files = Files {
-            hashes: look.setup.config.jobs.keys().filter_map(hash).collect(),
-            architecture: look.loader.architecture().map(str::to_owned),
-        };
-        let is_news = follower.told_files.as_ref() != Some(&files) && look.notes.files != files;
-        follower.told_files = Some(files.clone());
-        is_news.then(|| Note::Files(files).write()).into_iter().collect()
     }
 
     /// A release ends once no worker has a file that it stands in for. Until then, those that do

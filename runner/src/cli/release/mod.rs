@@ -17,6 +17,7 @@ use crate::job::short_hash;
 
 /// Change a job type's plugin on every worker within seconds, and change it back
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  jobwick release push send-mail --canary 10%")]
 pub enum Command {
     Push(push::Args),
     /// List the releases, the newest first, with each canary's figures
