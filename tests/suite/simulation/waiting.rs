@@ -140,10 +140,11 @@ fn an_old_backlog_uses_nine_tenths_of_its_limit() {
 fn a_raised_limit_takes_effect_at_once() {
     let rate = |spacing| Settings { spacing: Some(spacing), ..Settings::default() };
     let slots = |slots| Settings { slots: Some(slots), ..Settings::default() };
-    for (before, after, millis) in [
-        (rate(HOUR), rate(SECOND / 20), 1),
-        (slots(1), slots(10), 25_000),
-        (rate(HOUR), Settings::default(), 1),
+    for (before, after, millis, least) in [
+        (rate(HOUR), rate(SECOND / 20), 1, 10),
+        // No more than one worker has room for, since one may fetch them all.
+        (slots(1), slots(4), 25_000, 4),
+        (rate(HOUR), Settings::default(), 1, 10),
     ] {
         on_simulated_time(async {
             let universe = with_backlog(before, Weather::default(), 100, millis).await;
@@ -153,7 +154,7 @@ fn a_raised_limit_takes_effect_at_once() {
             universe.change_settings(after, Duration::ZERO).await;
             tokio::time::sleep(2 * SECOND).await;
             let started = universe.state.lock().ledger.runs.len();
-            assert!(started >= 10, "{started} under {:?}", universe.settings());
+            assert!(started >= least, "{started} under {:?}", universe.settings());
         });
     }
 }
