@@ -17,7 +17,18 @@ pub fn decoded(bytes: impl Read, stated: Option<&'static Encoding>) -> impl Read
 }
 
 pub fn read_text(source: impl Read, most: usize) -> io::Result<String> {
-    let text = io::read_to_string(decoded(source, None).take(most as u64 + 1))?;
+    let bytes = read_bytes(source, most)?;
+    String::from_utf8(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+/// As `read_text`, with U+FFFD in place of each byte that is not UTF-8.
+pub fn read_text_lossy(source: impl Read, most: usize) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&read_bytes(source, most)?).into())
+}
+
+fn read_bytes(source: impl Read, most: usize) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    decoded(source, None).take(most as u64 + 1).read_to_end(&mut text)?;
     if text.len() > most {
         let limit = crate::limits::bytes(most);
         return Err(io::Error::other(format!("it is larger than the limit of {limit}")));

@@ -91,6 +91,39 @@ async fn the_config_is_shown_as_it_resolves_with_no_secret() {
 }
 
 #[tokio::test]
+async fn no_error_and_no_listing_shows_a_secret_that_was_typed_in() {
+    let folder = Folder::embedded("").await;
+    let job = "[jobs.pay]\nplugin = 'pay.wasm'";
+    for mistake in [
+        "backend = { kind = 'postgres', url = 'postgres://app:hush@db/shop', conections = 3 }",
+        "jobs.pay = { secrets = { key = 'hush' }, atempts = 3 }",
+        "[defaults]\nsecrets = 'hush'\nJOB",
+        "JOB\n[jobs.pay.secrets]\nkey = 'hush",
+        "JOB\n[jobs.pay.secrets]\nkey = ['hush']",
+        "[files.out]\nendpoint = 'http://app:hush@minio",
+    ] {
+        folder.write("jobwick.toml", mistake.replace("JOB", job));
+        let refusal = folder.fails(2, "config").await;
+        assert_has(&refusal, "jobwick.toml, line");
+        assert_lacks(refusal, "hush");
+    }
+    let secrets = "secrets = { key = 'hush-${PAY_KEY}', header = 'Bearer ${PAY_KEY}' }";
+    folder.write("jobwick.toml", format!("{job}\n{secrets}"));
+    folder.write(".env", "PAY_KEY=rest-of-the-key");
+    let shown = json!({ "key": "********${PAY_KEY}", "header": "Bearer ${PAY_KEY}" });
+    assert_eq!(folder.json("config").await[0]["jobs"]["pay"]["secrets"], shown);
+}
+
+#[tokio::test]
+async fn an_env_file_may_have_a_latin_1_comment_and_only_the_common_one_chooses() {
+    let folder = Folder::embedded(CONFIG).await;
+    folder.write(".env", b"# caf\xe9\nJOBWICK_ENV=staging\nTRIES=7");
+    folder.write(".env.staging", "JOBWICK_ENV=production");
+    let facts = &folder.json("config").await[0]["jobs"]["facts"];
+    assert_eq!((&facts["attempts"], &facts["vars"]["colour"]), (&json!(7), &json!("amber")));
+}
+
+#[tokio::test]
 async fn a_worker_takes_up_a_changed_env_file() {
     let folder = Folder::embedded(CONFIG).await;
     folder.write(".env", "PAY_KEY=hush-hush");

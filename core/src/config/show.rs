@@ -4,7 +4,7 @@ use serde::Deserialize;
 use toml::de::Deserializer;
 use toml::{Table, Value};
 
-use super::reference::{Values, expand, has_password};
+use super::reference::{Piece, Values, expand, has_password};
 use super::{Config, ConfigError, Reference, Source};
 
 const MASK: &str = "********";
@@ -53,7 +53,7 @@ impl Config {
                 table.iter_mut().for_each(|(key, value)| self.mask(&[keys, &[key]].concat(), value))
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask(keys, item)),
-            Value::String(text) if is_secret(keys) && !text.contains("${") => *text = MASK.into(),
+            Value::String(text) if is_secret(keys) => *text = only_references(text),
             Value::String(text) if text.contains("://") && has_password(text) => {
                 *text = without_login(text);
             }
@@ -78,8 +78,18 @@ fn is_secret(keys: &[&str]) -> bool {
             | ["jobs", _, "credentials", "value"]
             // The URL of a chat's channel is its credential.
             | ["notify", "channels", "secret" | "url"]
-            | [.., "secret_key"]
+            | [.., "access_key" | "secret_key"]
     )
+}
+
+/// Masks whatever was typed in around them, except for the name of a scheme.
+fn only_references(secret: &str) -> String {
+    let shown = |piece| match piece {
+        Piece::Reference(reference, _) => reference.to_string(),
+        Piece::Text(text) if matches!(text.trim(), "" | "Bearer" | "Basic") => text,
+        Piece::Text(_) => MASK.into(),
+    };
+    Reference::split(secret).map_or(MASK.into(), |pieces| pieces.into_iter().map(shown).collect())
 }
 
 fn without_login(url: &str) -> String {

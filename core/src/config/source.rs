@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use regex::regex;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -195,14 +196,31 @@ impl Source {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let number = before.matches('\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
-        // A line of this kind may hold a credential that was typed in.
-        let (key, _) = line.split_once('=').unwrap_or((line, ""));
-        let private = ["url", "secret", "transport", "credentials", "value", "token", "access_key"];
-        let hidden = private.iter().any(|word| key.contains(word)) && line.contains('=');
-        let line = if hidden { format!("{key}= …") } else { limits::shorten(line, 200) };
+        let table = before.lines().map(str::trim).rfind(|line| line.starts_with('['));
+        let (line, message) = match may_hold_a_secret(table.unwrap_or_default(), line) {
+            true => (without_value(line), without_found_value(message)),
+            false => (limits::shorten(line, 200), message.into()),
+        };
         ConfigError(format!(
             "{}, line {number}: {message}\n  {number} | {line}",
             self.path.display()
         ))
     }
+}
+
+/// Whether a credential may have been typed into this line, which is under the heading `table`.
+fn may_hold_a_secret(table: &str, line: &str) -> bool {
+    let key = regex!(r#"(url|secret|transport|credentials|value|token|access_key)[\w."'\s-]*="#);
+    let has_login = regex!(r"://\S*@").is_match(line);
+    let is_in_secrets = regex!(r"secrets\s*\]").is_match(table) && !line.starts_with('[');
+    key.is_match(line) || has_login || is_in_secrets
+}
+
+fn without_value(line: &str) -> String {
+    line.split_once('=').map_or("…".into(), |(key, _)| format!("{key}= …"))
+}
+
+/// Serde quotes what it has found: `invalid type: string "hush", expected a map`.
+fn without_found_value(message: &str) -> String {
+    regex!(r#"(invalid \w+: [a-z ]+) ["`].*["`], expected"#).replace(message, "$1, expected").into()
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::{files, limits};
 
@@ -37,6 +36,8 @@ impl Variables {
         variables.read(config.with_file_name(".env"));
         if let Ok(Some(name)) = variables.environment() {
             variables.read(config.with_file_name(format!(".env.{name}")));
+            // An environment's own file cannot choose another.
+            variables.from_files.insert(ENVIRONMENT_VARIABLE.into(), Ok(name));
         }
         variables
     }
@@ -60,7 +61,7 @@ impl Variables {
         // Some people give this name to Python's virtual environment, which is a folder.
         if path.exists() && !path.is_dir() {
             let file = std::fs::File::open(&path);
-            match file.and_then(|file| files::read_text(file, limits::CONFIG_FILE)) {
+            match file.and_then(|file| files::read_text_lossy(file, limits::CONFIG_FILE)) {
                 Ok(text) => self.add(&path, &text),
                 Err(error) => tracing::warn!("cannot read {}: {error}", path.display()),
             }
@@ -69,9 +70,8 @@ impl Variables {
     }
 
     fn add(&mut self, path: &Path, text: &str) {
-        static DOLLAR: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\\.|\$\{|\$").expect("it is valid"));
-        let text = DOLLAR.replace_all(text, |found: &regex::Captures| match &found[0] {
+        let dollar = regex!(r"\\.|\$\{|\$");
+        let text = dollar.replace_all(text, |found: &regex::Captures| match &found[0] {
             "$" => PLAIN_DOLLAR.to_owned(),
             other => other.to_owned(),
         });
@@ -83,23 +83,45 @@ impl Variables {
         let earlier: Vec<_> = self.from_files.iter().filter_map(as_line).collect();
         let whole = earlier.concat() + &text;
         let lines = dotenvy::from_read_iter(whole.as_bytes()).skip(earlier.len());
-        let read: BTreeMap<_, _> = lines.flatten().collect();
-        for (index, line) in text.lines().enumerate() {
-            let Some(name) = assigned_name(line).filter(|name| !read.contains_key(*name)) else {
-                continue;
-            };
-            let problem = format!(
-                "{}, line {} cannot be read; write NAME='value', and close any quote above it",
-                path.display(),
-                index + 1
-            );
-            self.from_files.insert(name.into(), Err(problem));
-        }
-        for (name, value) in read {
+        // Lines that each repeat the one before could fill any memory.
+        let lines = lines.flatten().take_while(|(_, value)| value.len() <= limits::CONFIG_FILE);
+        let read: BTreeMap<_, _> = lines.collect();
+        for (name, value) in &read {
             // A new Laravel project has `REDIS_PASSWORD=null` for a server with no password.
-            let value = if value == "null" { "" } else { &value };
-            self.from_files.insert(name, Ok(value.replace(PLAIN_DOLLAR, "$")));
+            let value = if value == "null" { "" } else { value };
+            self.from_files.insert(name.clone(), Ok(value.replace(PLAIN_DOLLAR, "$")));
         }
+        // Where a variable is set twice, the last line counts.
+        let mut last_lines = BTreeMap::new();
+        for (index, line) in text.lines().enumerate() {
+            last_lines.extend(assigned_name(line).map(|name| (name, (index + 1, line))));
+        }
+        let mut last_lines = Vec::from_iter(last_lines);
+        last_lines.sort_by_key(|(_, (number, _))| *number);
+        for (name, (number, line)) in last_lines {
+            if let Some(problem) = self.problem_with(line, read.get(name)) {
+                let problem = format!("{}, line {number} {problem}", path.display());
+                self.from_files.insert(name.into(), Err(problem));
+            }
+        }
+    }
+
+    /// Why `value`, which was read from `line`, is not what the line means.
+    fn problem_with(&self, line: &str, value: Option<&String>) -> Option<String> {
+        let Some(value) = value else {
+            return Some("cannot be read; write NAME='value', and close any quote above it".into());
+        };
+        if value.contains(char::REPLACEMENT_CHARACTER) {
+            return Some("is not UTF-8; save the file as UTF-8".into());
+        }
+        let references = regex!(r"\$\{([^}]*)\}").captures_iter(line);
+        // In single quotes, one stays as it is written.
+        references.filter(|found| !value.contains(&found[0])).find_map(|found| match &found[1] {
+            name if name.contains(":-") => {
+                Some("has a reference with a default; give the default in the config".into())
+            }
+            name => self.get(name).err().map(|problem| format!("uses {name}, and {problem}")),
+        })
     }
 }
 
@@ -147,6 +169,24 @@ mod tests {
             assert_eq!(variables.get("SHOP_KEY"), Ok(Some(format!("{meant}-live"))));
             assert!(variables.get("SHOP_OLD").is_err());
         }
+    }
+
+    #[test]
+    fn no_value_is_made_from_what_was_not_understood() {
+        for (text, why) in [
+            ("SHOP_START=a b\nSHOP_KEY=${SHOP_START}z", "line 2 uses SHOP_START, and .env, line 1"),
+            ("SHOP_KEY=${SHOP_START:-a}", "line 1 has a reference with a default"),
+            ("SHOP_KEY=caf\u{fffd}", "line 1 is not UTF-8"),
+        ] {
+            assert!(value(text).unwrap_err().contains(why), "{text:?}");
+        }
+        assert_eq!(value("SHOP_KEY='${A:-b}'"), Ok(Some("${A:-b}".into())));
+    }
+
+    #[test]
+    fn lines_that_double_each_other_are_given_up() {
+        let doubling = "SHOP_PAD=${SHOP_PAD}${SHOP_PAD}\n".repeat(60);
+        assert_eq!(value(&format!("SHOP_KEY=a\nSHOP_PAD=a\n{doubling}")), Ok(Some("a".into())));
     }
 
     #[test]

@@ -119,6 +119,13 @@ pub struct RunnerState {
     pub failure: Option<Box<Failure>>,
 }
 
+impl RunnerState {
+    /// A canary has failed the job, and the current code has not.
+    pub fn is_owed_a_rerun(&self) -> bool {
+        self.off_canary && self.attempts == 0 && !self.met_outage
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Finished {
     pub result: Json,

@@ -132,6 +132,57 @@ async fn a_good_canary_grows_in_stages_until_it_is_current() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_canary_whose_jobs_fail_after_a_sleep_does_not_grow_and_is_rolled_back() {
+    let world = World::embedded(WORK).await;
+    world.push("broken", Some(50.0)).await;
+    world.work(0..300, |_| json!({ "nap": 3600 })).await;
+    let trial = world.newest().await.trial.unwrap();
+    assert_eq!((trial.share, trial.canary.jobs), (Some(50.0), 0));
+    eventually("all have succeeded", async || {
+        world.pass(HOUR, 1).await;
+        world.look().await;
+        world.newest().await.state == ReleaseState::RolledBack
+    })
+    .await;
+    assert!(world.failures().await.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_does_not_expire_of_the_time_that_a_canary_took() {
+    let world = World::embedded(&format!("{WORK}expire = '1m'\ntimeout = '1s'")).await;
+    world.site.always("/hangs", Reply::never());
+    world.push("hangs", Some(100.0)).await;
+    let payload = json!({ "serial_number": 1, "get": world.site.url("/{edition}") });
+    let id = world.send(world.job("work", payload)).await;
+    let age = async {
+        eventually("the canary has it", async || world.site.hits("/hangs") == 1).await;
+        world.clock.advance(2 * MINUTE);
+    };
+    tokio::join!(world.drain(), age);
+    assert_eq!(world.result_of(&id).await, "file");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dead_workers_attempts_leave_the_figures() {
+    let world = World::embedded(&format!("{WORK}timeout = '10m'")).await;
+    world.site.always("/hangs", Reply::never());
+    world.push("hangs", Some(100.0)).await;
+    let payload = json!({ "serial_number": 1, "get": world.site.url("/{edition}") });
+    world.send(world.job("work", payload)).await;
+    let unfinished = async || world.newest().await.trial.unwrap().canary.unfinished;
+    let is_counted = eventually("it is counted", async || {
+        world.look().await;
+        unfinished().await == 1
+    });
+    tokio::select! {
+        _ = world.drain() => panic!("the job has ended"),
+        () = is_counted => {}
+    }
+    world.clock.advance(MINUTE);
+    assert_eq!(unfinished().await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn too_few_jobs_an_outage_and_a_shared_fault_decide_nothing() {
     let world = World::embedded(WORK).await;
     world.push("broken", Some(100.0)).await;

@@ -4,6 +4,7 @@ use super::{WORK, edition, hash, replaced, short};
 use crate::support::*;
 
 on_every_backend!(
+    a_canary_that_hangs_on_three_workers_leaves_most_of_the_concurrency,
     a_push_reaches_every_worker_and_each_rollback_goes_one_further_back,
     three_workers_under_load_roll_a_bad_canary_back_and_take_up_a_good_one,
     a_push_replays_failures_and_a_job_that_would_not_fit_stops_it,
@@ -136,6 +137,19 @@ async fn a_canary_that_hangs_leaves_most_slots_to_the_current_code() {
     assert_has(pushed.err, &format!("this ends the trial of {}", short("hangs")));
 }
 
+async fn a_canary_that_hangs_on_three_workers_leaves_most_of_the_concurrency(backend: Backend) {
+    let folder = Folder::new(backend, &format!("{WORK}timeout = '10m'\nconcurrency = 3")).await;
+    folder.site.always("/hangs", Reply::never());
+    let _workers = [folder.worker().await, folder.worker().await, folder.worker().await];
+    folder.ok(&format!("{} --canary 15%", folder.pushing("hangs"))).await;
+    let job = |number| json!({ "serial_number": number, "get": folder.site.url("/{edition}") });
+    folder.write("jobs.jsonl", (0..120).map(|n| format!("{}\n", job(n))).collect::<String>());
+    folder.ok("send work --from jobs.jsonl").await;
+    eventually("the current code has run all but one", async || folder.site.hits("/file") == 119)
+        .await;
+    assert_eq!(folder.site.hits("/hangs"), 1);
+}
+
 #[tokio::test]
 async fn a_changed_plugin_file_takes_the_place_of_a_release_for_good() {
     let folder = with_own_file().await;
@@ -158,16 +172,24 @@ async fn during_a_rolling_deploy_a_worker_with_the_old_file_keeps_the_release() 
     let folder = with_own_file().await;
     let mut old = folder.worker().await;
     folder.ok(&folder.pushing("pushed")).await;
+    folder.ok(&format!("{} --canary 1%", folder.pushing("tried"))).await;
     folder.write("new.wasm", edition("deployed"));
     folder.write("new.toml", folder.read("jobwick.toml").replace("work.wasm", "new.wasm"));
     let _new = folder.start("work --config new.toml");
     let in_use = async || folder.json("status").await[0]["code"].as_array().unwrap().len();
     eventually("both are known", async || in_use().await == 2).await;
-    assert_eq!(folder.release_states().await, ["current"]);
+    assert_eq!(folder.release_states().await, ["canary", "current"]);
+
+    // Neither command may put the release over the newer file.
+    folder.ok("release rollback work").await;
+    let canary = format!("{} --canary", folder.pushing("next"));
+    assert_has(folder.fails(2, &canary).await, "others a newer plugin file");
+    assert_eq!(in_use().await, 2);
     old.signal("TERM");
     old.ended().await;
-    eventually("the release has ended", async || folder.release_states().await == ["earlier"])
-        .await;
+    let has_ended = async || folder.release_states().await == ["rolled-back", "earlier"];
+    eventually("the release has ended", has_ended).await;
+    assert_eq!(folder.edition_in_use().await, "deployed");
 }
 
 #[tokio::test]
@@ -185,7 +207,7 @@ async fn a_worker_that_cannot_fetch_or_load_a_release_keeps_its_code_and_says_so
     assert_has(folder.ok("status").await, &format!("work stays on release {}", short("third")));
     assert_eq!(folder.edition_in_use().await, "third");
 
-    folder.run(&folder.pushing("second")).await;
+    folder.ok(&folder.pushing("second")).await;
     worker.logs(&format!("now runs the release {}", short("second"))).await;
     folder.write(".jobwick/releases/index.json", r#"{"v":2}"#);
     worker.logs("the releases have format 2, from a newer Jobwick").await;
@@ -218,7 +240,11 @@ async fn a_command_that_makes_no_sense_says_why_and_changes_nothing() {
 
 #[tokio::test]
 async fn a_push_changes_other_job_types_of_the_plugin_only_if_asked() {
-    let folder = Folder::embedded(&format!("{WORK}[jobs.more]\nplugin = \"@edition\"")).await;
+    let folder = with_own_file().await;
+    folder.write(
+        "jobwick.toml",
+        folder.read("jobwick.toml") + "\n[jobs.more]\nplugin = './work.wasm'",
+    );
     assert_has(folder.run(&folder.pushing("second")).await.err, "Not changed: more");
     assert_eq!(folder.release_states().await, ["current"]);
     folder.ok(&format!("{} --whole-plugin", folder.pushing("third"))).await;

@@ -154,13 +154,14 @@ impl Processor {
 
     async fn run(&self, active: &mut ActiveJob<'_>) -> Result<Ran, Stop> {
         let job = self.admit(active).await?;
+        let (is_first_try, slots) = (active.is_first_try(), active.permit.most_at_once(&job));
+        let choice =
+            self.releases.choose(active.setup, &job, &active.envelope, is_first_try, slots);
+        let mut choice = choice.await;
         let began = self.records.now();
         let timeout = active.permit.time_for(&job);
-        let slots = active.permit.most_at_once(&job);
-        let mut choice =
-            self.releases.choose(active.setup, &active.envelope, active.is_first_try(), slots);
         let attempted = self.attempt(active, &job, choice.code.take(), began, timeout).await;
-        choice.free_slot();
+        self.releases.free_slot(&mut choice).await;
         self.release_slots(active).await;
         let mut report = attempted?;
         if large::has_large(&report) {

@@ -378,6 +378,13 @@ pub fn trial_stage(name: &str) -> Key {
     Key::new(TRIAL_STAGES, name)
 }
 
+/// The attempts that each process is making in each stage.
+pub const TRIAL_RUNNING: &str = "trials-running";
+
+pub fn trial_running(stage: &str, process: &str) -> Key {
+    Key::new(TRIAL_RUNNING, format!("{stage} {process}"))
+}
+
 pub fn trial_error(trial: &str) -> Key {
     Key::new("trial-errors", trial)
 }

@@ -42,6 +42,29 @@ pub enum Restored {
     File(BTreeSet<String>),
 }
 
+/// The hashes of a job type's plugin file.
+struct Deployed {
+    /// Those of the live workers, or else of the last one.
+    seen: BTreeSet<String>,
+    /// Also one that the next worker may start with, if none is alive.
+    likely: BTreeSet<String>,
+}
+
+impl Deployed {
+    /// Whether some workers run the track's releases, and others a newer file.
+    fn is_under_way(&self, track: &Track) -> bool {
+        track.is_in_use() && !self.seen.is_subset(&track.files)
+    }
+
+    /// Has the track hold for every worker. What it ran before must not come back over a newer file.
+    fn cover_with(&self, track: &mut Track) {
+        if self.is_under_way(track) {
+            track.give_way_to_file();
+        }
+        track.files.clone_from(&self.likely);
+    }
+}
+
 impl Releases {
     /// That of the Lambda functions, which have no time to compile.
     pub async fn wanted_architecture(&self) -> Result<Option<String>> {
@@ -60,7 +83,12 @@ impl Releases {
             tracing::warn!("Lambda will have to compile the release itself: {error:#}");
         }
         let names: Vec<_> = new.jobs.iter().map(|(job, _)| &**job).collect();
-        let push = |job: &str, track: &mut Track| {
+        let push = |job: &str, track: &mut Track, deployed: &Deployed| {
+            let why = format!(
+                "some workers run a release of {job} and others a newer plugin file, so a canary has nothing to be compared with; push it when `jobwick status` shows one of them, which takes a minute if workers were killed"
+            );
+            ensure!(new.share.is_none() || !deployed.is_under_way(track), Undeployable(why));
+            deployed.cover_with(track);
             let is_running = match track.current() {
                 Some(current) => *current == hash,
                 None => track.files.iter().eq([&hash]),
@@ -87,7 +115,7 @@ impl Releases {
 
     /// Makes the canary the current release, and returns its hash.
     pub async fn promote(&self, job: &str) -> Result<String> {
-        let promote = |_: &str, track: &mut Track| {
+        let promote = |_: &str, track: &mut Track, _: &Deployed| {
             let why =
                 format!("{job} has no canary; `jobwick release list {job}` shows its releases");
             ensure!(track.trial.is_some(), Undeployable(why));
@@ -99,8 +127,11 @@ impl Releases {
     }
 
     pub async fn roll_back(&self, job: &str, target: &Target) -> Result<Restored> {
-        let roll_back = |_: &str, track: &mut Track| {
+        let roll_back = |_: &str, track: &mut Track, deployed: &Deployed| {
             let hash = resolve(job, track, target)?;
+            if hash.is_some() && matches!(target, Target::Release(_)) {
+                deployed.cover_with(track);
+            }
             track.roll_back_to(hash.as_deref(), BY_HAND);
             Ok(())
         };
@@ -131,7 +162,7 @@ impl Releases {
         &self,
         archive: &Archive,
         jobs: &[&str],
-        edit: impl Fn(&str, &mut Track) -> Result<()>,
+        edit: impl Fn(&str, &mut Track, &Deployed) -> Result<()>,
     ) -> Result<Index> {
         let lease = self.take_turn().await?;
         let changed = self.change_alone(archive, jobs, edit).await;
@@ -151,7 +182,7 @@ impl Releases {
         &self,
         archive: &Archive,
         jobs: &[&str],
-        edit: impl Fn(&str, &mut Track) -> Result<()>,
+        edit: impl Fn(&str, &mut Track, &Deployed) -> Result<()>,
     ) -> Result<(Index, BTreeSet<String>)> {
         let (index, notes) = tokio::try_join!(archive.index(), Notes::read(&self.records))?;
         let mut index = index.unwrap_or_default();
@@ -161,12 +192,14 @@ impl Releases {
             let deployed = self.deployed_files(job, &notes).await?;
             let track = index.jobs.entry((*job).into()).or_default();
             notes.apply(job, track);
-            if track.files.is_disjoint(&deployed) {
+            if track.files.is_disjoint(&deployed.seen) {
                 track.give_way_to_file();
             }
-            track.files = deployed;
+            if !track.is_in_use() {
+                deployed.cover_with(track);
+            }
             track.id = new_id();
-            edit(job, track)?;
+            edit(job, track, &deployed)?;
             let schemas: Vec<_> = track.in_use().map(|release| &release.schema).collect();
             writes.push(put(keys::released_schemas(job), &schemas));
         }
@@ -184,34 +217,42 @@ impl Releases {
 
     async fn take_turn(&self) -> Result<Lease> {
         const LONGEST: u32 = 30;
-        for _ in 0..20 * (LONGEST + 5) {
+        for tries in 0..20 * (LONGEST + 5) {
             if let Some(lease) = self.records.lease("releases", LONGEST * SECOND).await? {
                 return Ok(lease);
+            }
+            if tries == 40 {
+                tracing::warn!(
+                    "waiting for another release command; if it has died, that takes {LONGEST} seconds"
+                );
             }
             tokio::time::sleep(SECOND / 20).await;
         }
         bail!("someone else keeps changing the releases; try again")
     }
 
-    /// The hashes of the job type's plugin file, as the workers have it.
-    async fn deployed_files(&self, job: &str, notes: &Notes) -> Result<BTreeSet<String>> {
+    async fn deployed_files(&self, job: &str, notes: &Notes) -> Result<Deployed> {
         let alive = self.workers.alive().await?;
         let in_use = alive.iter().filter_map(|(_, worker)| worker.code.get(job));
-        let mut files: BTreeSet<_> = in_use.map(|code| code.file.clone()).collect();
-        if files.is_empty() {
-            // The next worker may start with what the last one had, or from this folder.
-            files.extend(notes.files.hashes.get(job).cloned());
-            let config = self.setup.config();
-            if let Some(job) = config.jobs.get(job) {
-                let own = tokio::fs::read(config.folder.join(&job.plugin)).await;
-                files.extend(own.map(|wasm| sha256(&wasm)));
-            }
+        let live: BTreeSet<_> = in_use.map(|code| code.file.clone()).collect();
+        if !live.is_empty() {
+            return Ok(Deployed { seen: live.clone(), likely: live });
+        }
+        // The next worker may start with what the last one had, or from this folder.
+        let config = self.setup.config();
+        let mut own = None;
+        if let Some(job) = config.jobs.get(job) {
+            let wasm = tokio::fs::read(config.folder.join(&job.plugin)).await;
+            own = wasm.ok().map(|wasm| sha256(&wasm));
         }
         let why = format!(
             "no worker has run {job} yet, and its plugin file is not here; start a worker first"
         );
-        ensure!(!files.is_empty(), Undeployable(why));
-        Ok(files)
+        let seen = notes.files.hashes.get(job).or(own.as_ref()).ok_or(Undeployable(why))?.clone();
+        Ok(Deployed {
+            likely: own.into_iter().chain([seen.clone()]).collect(),
+            seen: [seen].into(),
+        })
     }
 }
 

@@ -165,6 +165,10 @@ impl Releases {
         {
             return;
         }
+        if follower.token() != Some(token) {
+            // The change may have mended them.
+            follower.plugins.retain(|_, plugin| matches!(plugin, Loading::Done(_)));
+        }
         let index = async { self.archive().await?.index().await }.await;
         follower.read = Some((token.clone(), look.now));
         follower.problem = match index {

@@ -33,7 +33,7 @@ impl Index {
 pub struct Track {
     /// New with each change, so that a note about an earlier state is ignored.
     pub id: String,
-    /// The hashes of the plugin files that were deployed at the last change. A worker with any
+    /// The hashes of the plugin files that were deployed at the last push. A worker with any
     /// other file has been deployed since, and runs that.
     pub files: BTreeSet<String>,
     /// The releases that have been current since the file was. The last one is current now, and a

@@ -5,15 +5,17 @@
 //! note names code: it can only choose among what the index and the worker's own file offer.
 //!
 //! In reading order: `index`, `notes` and `archive` for what is stored; `deploy` for a deployer's
-//! commands; `follow`, `canary` and `rule` for what workers do; and `view`.
+//! commands; `follow`, `canary`, `tally`, `rule` and `judge` for what workers do; and `view`.
 
 mod archive;
 mod canary;
 mod deploy;
 mod follow;
 mod index;
+mod judge;
 mod notes;
 mod rule;
+mod tally;
 mod view;
 
 use std::collections::HashMap;
@@ -30,8 +32,8 @@ use crate::engine::alerts::Alerts;
 use crate::engine::ports::LiveSetup;
 use crate::engine::records::Records;
 use crate::engine::workers::Workers;
-use canary::Tally;
 use follow::{Follower, Plan};
+use tally::Tally;
 
 pub struct Releases {
     setup: LiveSetup,

@@ -28,12 +28,15 @@ const TOLERANCE: f64 = 0.005;
 pub struct Runs {
     pub succeeded: i64,
     pub failed: i64,
+    /// Attempts that left their job asleep or snoozed. How the job ends is still open.
+    pub slept: i64,
     pub running: i64,
-    /// The time of those that have ended.
+    /// The time of those that are not running.
     pub micros: i64,
 }
 
 impl Runs {
+    /// The jobs that have succeeded or failed.
     pub fn ended(&self) -> i64 {
         self.succeeded + self.failed
     }
@@ -42,9 +45,14 @@ impl Runs {
         if self.ended() == 0 { 1.0 } else { self.succeeded as f64 / self.ended() as f64 }
     }
 
+    pub fn attempts(&self) -> i64 {
+        self.ended() + self.slept + self.running
+    }
+
+    /// Those that only grow, and that a counter therefore holds.
     fn fields(&mut self) -> [(&'static str, &mut i64); 4] {
-        let Self { succeeded, failed, running, micros } = self;
-        [("succeeded", succeeded), ("failed", failed), ("running", running), ("micros", micros)]
+        let Self { succeeded, failed, slept, micros, running: _ } = self;
+        [("succeeded", succeeded), ("failed", failed), ("slept", slept), ("micros", micros)]
     }
 }
 
@@ -77,6 +85,8 @@ impl Sides {
     pub fn add(&mut self, other: &Self) {
         let counts = other.counts();
         self.fields().for_each(|(name, count)| *count += counts[&name]);
+        self.canary.running += other.canary.running;
+        self.current.running += other.current.running;
     }
 
     pub fn total(stages: &[Self]) -> Self {
@@ -90,9 +100,9 @@ impl Sides {
     /// Attempts that have not ended count in the canary's favour. In an outage, one version may
     /// give up sooner than the other.
     fn weight(&self, worse: f64) -> f64 {
-        let on_canary = (self.canary.ended() + self.canary.running.max(0)) as f64;
-        let failed_on_current = (self.current.failed + self.current.running.max(0)) as f64;
-        let on_current = self.current.succeeded as f64 + failed_on_current;
+        let (on_canary, on_current) =
+            (self.canary.attempts() as f64, self.current.attempts() as f64);
+        let failed_on_current = (self.current.failed + self.current.running) as f64;
         if on_canary <= 0.0 || on_current <= 0.0 {
             return 0.0;
         }
@@ -111,7 +121,11 @@ impl fmt::Display for Sides {
             canary.ended(),
             current.failed,
             current.ended()
-        )
+        )?;
+        match current.slept {
+            0 => Ok(()),
+            slept => write!(f, ", with {slept} more that went to sleep"),
+        }
     }
 }
 

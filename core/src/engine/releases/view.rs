@@ -7,10 +7,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Releases;
-use super::canary::Failure;
 use super::index::{Index, Release, Track};
 use super::notes::Notes;
 use super::rule::{Runs, Sides};
+use super::tally::Failure;
 use crate::engine::workers::{CodeInUse, LAMBDA, WorkerRecord};
 use crate::job::{Fault, short_hash};
 use crate::time::Time;
@@ -61,18 +61,21 @@ pub struct CanaryView {
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Runs)]
 pub struct RunsView {
+    /// Those that have succeeded or failed. One that is asleep has done neither.
     pub jobs: u64,
     pub failed: u64,
-    /// Attempts that are running, or were lost with their worker. They are not among `jobs`.
+    /// Attempts that are running. They are not among `jobs`.
     pub unfinished: u64,
+    /// The mean time of an attempt.
     pub mean_ms: Option<f64>,
 }
 
 impl From<Runs> for RunsView {
     fn from(runs: Runs) -> Self {
         let jobs = runs.ended().unsigned_abs();
-        let mean_ms = (jobs > 0).then(|| runs.micros as f64 / 1000.0 / jobs as f64);
-        let unfinished = runs.running.max(0).unsigned_abs();
+        let timed = runs.ended() + runs.slept;
+        let mean_ms = (timed > 0).then(|| runs.micros as f64 / 1000.0 / timed as f64);
+        let unfinished = runs.running.unsigned_abs();
         Self { jobs, failed: runs.failed.unsigned_abs(), unfinished, mean_ms }
     }
 }
@@ -178,7 +181,7 @@ impl Releases {
         if let Some(id) = &release.trial {
             let (figures, failure) = tokio::try_join!(self.figures(id), self.last_failure(id))?;
             let (last_job_id, last_error) = failure.map(Failure::split).unzip();
-            let stages: Vec<_> = figures.into_iter().map(|(_, sides)| sides).collect();
+            let stages: Vec<_> = figures.into_values().collect();
             let Sides { canary, current } = Sides::total(&stages);
             let share = open.map(|trial| notes.stage(job, trial).share);
             trial = Some(CanaryView {

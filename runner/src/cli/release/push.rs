@@ -72,7 +72,8 @@ pub async fn run(cx: &Context, args: Args) -> Result<()> {
     let admin = admin_for(cx, &args.job).await?;
     let (engine, config) = (&admin.engine, admin.engine.config());
     let plugin_path = &config.jobs[&args.job].plugin;
-    let sharing = config.jobs.values().filter(|job| job.plugin == *plugin_path);
+    let in_full = |path| std::path::absolute(config.folder.join(path)).ok();
+    let sharing = config.jobs.values().filter(|job| in_full(&job.plugin) == in_full(plugin_path));
     let (jobs, left): (Vec<&Arc<JobType>>, Vec<_>) =
         sharing.partition(|job| args.whole_plugin || job.name == args.job);
 

@@ -39,9 +39,11 @@ pub fn expiry(envelope: &Envelope, job: &JobType, now: Time) -> Option<Fault> {
     Some(Fault::new(Kind::Expired, format!("the job is {age} old, and expires after {limit}")))
 }
 
-/// A job that has been suspended no longer expires.
+/// A job that has been suspended no longer expires. Nor does one that began in time on a canary,
+/// until the current code has had its try.
 fn lifespan(envelope: &Envelope, job: &JobType) -> Option<Period> {
-    envelope.expire.or(job.expire).filter(|_| envelope.state.resumed == 0)
+    let is_exempt = envelope.state.resumed > 0 || envelope.state.is_owed_a_rerun();
+    envelope.expire.or(job.expire).filter(|_| !is_exempt)
 }
 
 impl Terms {
