@@ -37,8 +37,8 @@ pub struct Endings {
 
 impl Endings {
     /// Removes what only served to retry or to repair a job, and makes `more` removals beside it.
-    /// The job has ended whether or not that works.
-    pub async fn discard_records(&self, job: &Envelope, more: Vec<Write>) {
+    /// A failure is logged.
+    pub async fn discard_records(&self, job: &Envelope, more: Vec<Write>) -> Result<()> {
         let run_key = job.run_key();
         let mut keys: Vec<_> = attempt_keys(&job.id, &run_key, job.state.attempts).collect();
         if job.state.attempts > 0 {
@@ -46,13 +46,9 @@ impl Endings {
         }
         keys.extend((job.state.run > 0).then(|| keys::original_payload(&job.id)));
         let removals: Vec<_> = keys.into_iter().map(Write::delete).chain(more).collect();
-        if let Err(error) = self.records.write(removals).await {
-            tracing::warn!(
-                job = job.job,
-                id = job.id,
-                "cannot remove the job's records: {error:#}"
-            );
-        }
+        self.records.write(removals).await.inspect_err(|error| {
+            tracing::warn!(job = job.job, id = job.id, "cannot remove the job's records: {error:#}")
+        })
     }
 
     /// Sends what a job that has succeeded leads to, and lets go of what it holds.
@@ -205,7 +201,8 @@ impl Endings {
         }
         if ending == Ending::Cancelled {
             Box::pin(Journals(&self.records).end(job)).await?;
-            self.discard_records(job, Vec::new()).await;
+            // The job has ended whether or not this works.
+            let _ = self.discard_records(job, Vec::new()).await;
             Box::pin(self.outbox.payloads.release_job(job)).await;
         }
         Ok(())

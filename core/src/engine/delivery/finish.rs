@@ -67,7 +67,15 @@ impl Processor {
         if job.state.attempts > 0 || job.state.run > 0 {
             // A write that seemed to fail may have listed it.
             let listing = (job.state.attempts > 0).then(|| Write::delete(keys::retrying(job)));
-            Box::pin(self.endings.discard_records(job, listing.into_iter().collect())).await;
+            // A listing that stays would show the job as retrying. So a copy carries the result
+            // until the store is back, where that repeats nothing.
+            let can_wait = listing.is_some() && quiet && is_plain && !active.fifo;
+            let discard = self.endings.discard_records(job, listing.into_iter().collect());
+            if let Err(error) = Box::pin(discard).await
+                && can_wait
+            {
+                return Box::pin(self.end_later(active, Some(Finished { result }), error)).await;
+            }
         }
         if job.has_blobs() || BlobRef::of(&result).is_some() {
             Box::pin(self.release_blobs(active, &result)).await;
