@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import http.client
 import json
 import os
 import subprocess
+import tempfile
 import threading
 import time
 import uuid
@@ -33,6 +35,16 @@ PATIENCE = 90
 T = TypeVar("T")
 Json = dict[str, Any]
 Reply = tuple[int, Mapping[str, str], bytes]
+
+
+@functools.cache
+def runner() -> Path:
+    """A copy with no symbols. With them, a debug build is too large for Lambda."""
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    stripped = Path(folder.name, "jobwick")
+    subprocess.run(["strip", "-o", stripped, JOBWICK], check=True)
+    return stripped
 
 
 @functools.cache
@@ -205,7 +217,7 @@ class Project:
 
     def attempt(self, *arguments: str, **environment: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [JOBWICK, *arguments],
+            [runner(), *arguments],
             cwd=self.folder,
             env={**os.environ, **self.environment, **environment},
             stdin=subprocess.DEVNULL,

@@ -36,7 +36,8 @@ Done = subprocess.CompletedProcess[str]
 # A page that gains an example fails here, or in `Pages`, until a test takes it.
 (PG_CONFIG,) = examples("postgres.md", "toml")
 (PG_SET_UP,) = examples("postgres.md", "sh")
-TRANSACTION, TRIGGER, EVENT, PRODUCER_GRANTS, WORKER_GRANTS = examples("postgres.md", "sql")
+TRANSACTION, TRIGGER, EVENT, *GRANTS = examples("postgres.md", "sql")
+PRODUCER_GRANTS, WORKER_GRANTS, RELEASE_GRANTS = GRANTS
 (PSYCOPG,) = examples("postgres.md", "python")
 (NODE,) = examples("postgres.md", "js")
 (DB_FACADE,) = examples("postgres.md", "php")
@@ -122,10 +123,11 @@ def administer(port: int, *statements: str, database: str = "postgres") -> None:
 
 @functools.cache
 def postgres() -> int:
-    """The port of a server with three plain roles: `deployer` makes the schema."""
+    """The port of a server with four plain roles: `deployer` makes the schema."""
     ready = "ready to accept connections"
     port = SERVERS.enter_context(server("postgres", ready, "-c", "fsync=on")).port
-    administer(port, *(f"CREATE ROLE {role} LOGIN" for role in ("deployer", "shop", "jobs")))
+    roles = ("deployer", "shop", "jobs", "deploy")
+    administer(port, *(f"CREATE ROLE {role} LOGIN" for role in roles))
     return port
 
 
@@ -255,6 +257,15 @@ class Shop(unittest.TestCase):
         (shown,) = self.json("jobs", "show", trial)
         self.assertEqual((shown["state"], shown["result"]), ("succeeded", "subscribed to pro"))
         self.assertEqual(self.json("failed", "list"), [])
+
+    def check_only_one_can_release(self, **environment: str) -> None:
+        """`environment` has the login that may, and the workers' own may not."""
+        push = ("jobwick", "release", "push", "welcome")
+        self.assertNotEqual(self.attempt(*push).returncode, 0)
+        self.assertEqual(self.json("release", "list"), [])
+        self.output(*push, **environment)
+        (release,) = self.json("release", "list")
+        self.assertEqual(release["state"], "current")
 
     def check_migration(self, config: str, **environment: str) -> None:
         """Follows the steps, with `environment` for the commands of the third."""
@@ -401,6 +412,11 @@ class PostgresSetUp(Database):
                 self.assertNotEqual(done.returncode, 0)
                 self.assertRegex(done.stdout + done.stderr, "permission denied|GRANT")
 
+    def test_one_more_grant_lets_a_role_release(self) -> None:
+        self.provision()
+        self.administer(RELEASE_GRANTS)
+        self.check_only_one_can_release(DATABASE_URL=self.url("deploy"))
+
     def test_doctor_finds_that_every_role_may_send_events(self) -> None:
         self.provision()
         self.sql("deployer", "GRANT EXECUTE ON FUNCTION jobwick.event TO PUBLIC")
@@ -421,7 +437,7 @@ class PostgresSetUp(Database):
 
         for _ in range(2):
             self.output("jobwick", "provision", DATABASE_URL=self.url("deployer"))
-            self.assertEqual(self.sql("jobs", "TABLE jobwick.format"), "2\n")
+            self.assertEqual(self.sql("jobs", "TABLE jobwick.format"), "3\n")
         self.doctor()
         self.sql("shop", "SELECT jobwick.enqueue('welcome', '{\"user\": 8}')")
         self.assert_runs(welcomed(7), welcomed(8))
@@ -541,7 +557,7 @@ class Keyspace(Shop):
         settings = ("--appendonly", "yes", "--requirepass", "secret")
         self.port = self.enterContext(server(self.kind, "Ready to accept", *settings)).port
         self.passwords = dict(re.findall(r"SETUSER (\w+) on >(\S+)", ACL), default="secret")
-        self.assertEqual(self.redis(ACL), ["OK", "OK"])
+        self.assertEqual(self.redis(ACL), ["OK"] * 3)
         self.environment["REDIS_URL"] = self.url("jobs")
         self.configure(REDIS_CONFIG)
 
@@ -584,6 +600,9 @@ class Redis(Keyspace):
         self.assertNotIn("everysec", self.doctor())
         self.redis("ACL SETUSER jobs +config|get")
         self.assertIn("everysec", self.doctor())
+
+    def test_the_third_user_can_release(self) -> None:
+        self.check_only_one_can_release(REDIS_URL=self.url("deploy"))
 
     def test_a_producer_can_only_add(self) -> None:
         job = self.xadd()

@@ -53,6 +53,7 @@ mod sqs;
 mod steps;
 mod storage;
 mod stored;
+mod stored_steps;
 mod stories;
 mod time;
 mod transfers;

@@ -86,7 +86,10 @@ def run(session: Session) -> None:
     # Bundling calls no endpoint, but it gets one of ours all the same.
     project = Project(session, aws={"AWS_ENDPOINT_URL": Lambda(session, "").url})
     queue, task = f"{project.name}-default", project.folder / "task"
-    project.run("bundle", "--out", project.folder / "bundle.zip")
+    # A release build has no symbols. With them, a debug build is too large for Lambda.
+    binary = session.path("jobwick")
+    session.run("strip", "-o", binary, session.jobwick)
+    project.run("bundle", "--binary", binary, "--out", project.folder / "bundle.zip")
     with zipfile.ZipFile(project.folder / "bundle.zip") as bundle:
         bundle.extractall(task)
     (task / "bootstrap").chmod(0o755)

@@ -67,7 +67,7 @@ impl World {
         Self::in_folder(folder, Backend::Embedded, config).await
     }
 
-    async fn in_folder(folder: TempDir, backend: Backend, config: &str) -> Self {
+    pub async fn in_folder(folder: TempDir, backend: Backend, config: &str) -> Self {
         let (site, clock) = (Site::start().await, Arc::new(TestClock::default()));
         let source = Source::new(
             folder.path().join("jobwick.toml"),

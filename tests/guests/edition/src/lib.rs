@@ -35,7 +35,7 @@ pub fn work(cx: &Context, work: Work) -> Result<String, Error> {
         None => post()?,
     }
     if let Some(url) = &work.get {
-        cx.http().get(&url.replace("{edition}", edition)).send()?.error_for_status()?;
+        cx.http().get(url.replace("{edition}", edition)).send()?.error_for_status()?;
     }
     let is_unlucky = edition.starts_with("flaky") && work.serial_number.is_multiple_of(5);
     if is_unlucky || edition.starts_with("broken") || work.doomed == Some(true) {
