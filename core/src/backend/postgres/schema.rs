@@ -21,7 +21,7 @@ const MIGRATIONS: [&[&str]; 3] = [
         include_str!("sql/tidy.sql"),
     ],
     &[include_str!("sql/event.sql")],
-    &[include_str!("sql/releases.sql")],
+    &[include_str!("sql/releases.sql"), include_str!("sql/write_records.sql")],
 ];
 const FORMAT: usize = MIGRATIONS.len();
 

@@ -72,7 +72,7 @@ DECLARE
 BEGIN
     FOREACH name IN ARRAY ARRAY[
         'send', 'receive', 'change', 'count_messages', 'queues_in_use', 'read_pages', 'pages_up_to',
-        'pages_with', 'look', 'read_records', 'scan_records', 'write_records', 'take_inbox',
+        'pages_with', 'look', 'read_records', 'scan_records', 'take_inbox',
         'clear_inbox', 'newest_in_inbox', 'count_inbox', 'tidy', 'look_below_floors'
     ] LOOP
         EXECUTE format(
