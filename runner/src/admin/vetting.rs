@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Admin, Result};
 use crate::config::JobType;
 use crate::engine::{Filter, Mark, Restored};
-use crate::job::{Json, sha256};
+use crate::job::Json;
 use crate::sandbox::{Entry, Portable, Replayed, Verdict};
 
 /// How many of the latest failures are replayed.
@@ -69,8 +69,8 @@ impl Admin {
                 self.check_waiting(job, check).await
             }
             Restored::File(hashes) => {
-                let own = tokio::fs::read(setup.config.folder.join(&job.plugin)).await;
-                if !own.is_ok_and(|wasm| hashes.contains(&sha256(&wasm))) {
+                let own = self.engine.releases.own_file(&job.name).await;
+                if !own.is_some_and(|hash| hashes.contains(&hash)) {
                     return Ok(Fit::default());
                 }
                 setup.sandbox.load_schema(&job.name).await;

@@ -43,6 +43,14 @@ impl World {
         self.drain().await;
     }
 
+    /// Returns the job's id. The current code would answer it.
+    async fn send_to_a_canary_that_hangs(&self) -> String {
+        self.site.always("/hangs", Reply::never());
+        self.push("hangs", Some(100.0)).await;
+        let payload = json!({ "serial_number": 1, "get": self.site.url("/{edition}") });
+        self.send(self.job("work", payload)).await
+    }
+
     async fn newest(&self) -> ReleaseView {
         self.engine.releases.list(None).await.unwrap().remove(0)
     }
@@ -138,7 +146,7 @@ async fn a_canary_whose_jobs_fail_after_a_sleep_does_not_grow_and_is_rolled_back
     world.work(0..300, |_| json!({ "nap": 3600 })).await;
     let trial = world.newest().await.trial.unwrap();
     assert_eq!((trial.share, trial.canary.jobs), (Some(50.0), 0));
-    eventually("all have succeeded", async || {
+    eventually("it is rolled back", async || {
         world.pass(HOUR, 1).await;
         world.look().await;
         world.newest().await.state == ReleaseState::RolledBack
@@ -150,10 +158,7 @@ async fn a_canary_whose_jobs_fail_after_a_sleep_does_not_grow_and_is_rolled_back
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_does_not_expire_of_the_time_that_a_canary_took() {
     let world = World::embedded(&format!("{WORK}expire = '1m'\ntimeout = '1s'")).await;
-    world.site.always("/hangs", Reply::never());
-    world.push("hangs", Some(100.0)).await;
-    let payload = json!({ "serial_number": 1, "get": world.site.url("/{edition}") });
-    let id = world.send(world.job("work", payload)).await;
+    let id = world.send_to_a_canary_that_hangs().await;
     let age = async {
         eventually("the canary has it", async || world.site.hits("/hangs") == 1).await;
         world.clock.advance(2 * MINUTE);
@@ -165,10 +170,7 @@ async fn a_job_does_not_expire_of_the_time_that_a_canary_took() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dead_workers_attempts_leave_the_figures() {
     let world = World::embedded(&format!("{WORK}timeout = '10m'")).await;
-    world.site.always("/hangs", Reply::never());
-    world.push("hangs", Some(100.0)).await;
-    let payload = json!({ "serial_number": 1, "get": world.site.url("/{edition}") });
-    world.send(world.job("work", payload)).await;
+    world.send_to_a_canary_that_hangs().await;
     let unfinished = async || world.newest().await.trial.unwrap().canary.unfinished;
     let is_counted = eventually("it is counted", async || {
         world.look().await;

@@ -19,7 +19,12 @@ async fn with_own_file() -> Folder {
 }
 
 async fn send_many(folder: &Folder, numbers: std::ops::Range<u32>) {
-    let line = |number| format!("{}\n", json!({ "serial_number": number }));
+    send_many_with(folder, numbers, None).await;
+}
+
+/// `get` is a URL that each job asks.
+async fn send_many_with(folder: &Folder, numbers: std::ops::Range<u32>, get: Option<String>) {
+    let line = |number| format!("{}\n", json!({ "serial_number": number, "get": get }));
     folder.write("jobs.jsonl", numbers.map(line).collect::<String>());
     folder.ok("send work --from jobs.jsonl").await;
 }
@@ -123,9 +128,7 @@ async fn a_canary_that_hangs_leaves_most_slots_to_the_current_code() {
     let folder = Folder::embedded(&format!("{WORK}timeout = '10m'")).await;
     folder.site.always("/hangs", Reply::never());
     folder.ok(&format!("{} --canary 25%", folder.pushing("hangs"))).await;
-    let job = |number| json!({ "serial_number": number, "get": folder.site.url("/{edition}") });
-    folder.write("jobs.jsonl", (0..200).map(|n| format!("{}\n", job(n))).collect::<String>());
-    folder.ok("send work --from jobs.jsonl").await;
+    send_many_with(&folder, 0..200, Some(folder.site.url("/{edition}"))).await;
     let _worker = folder.start("work --concurrency 10");
     eventually("the current code has run all but five", async || {
         let trial = &folder.json("release list").await[0]["trial"];
@@ -142,9 +145,7 @@ async fn a_canary_that_hangs_on_three_workers_leaves_most_of_the_concurrency(bac
     folder.site.always("/hangs", Reply::never());
     let _workers = [folder.worker().await, folder.worker().await, folder.worker().await];
     folder.ok(&format!("{} --canary 15%", folder.pushing("hangs"))).await;
-    let job = |number| json!({ "serial_number": number, "get": folder.site.url("/{edition}") });
-    folder.write("jobs.jsonl", (0..120).map(|n| format!("{}\n", job(n))).collect::<String>());
-    folder.ok("send work --from jobs.jsonl").await;
+    send_many_with(&folder, 0..120, Some(folder.site.url("/{edition}"))).await;
     eventually("the current code has run all but one", async || folder.site.hits("/file") == 119)
         .await;
     assert_eq!(folder.site.hits("/hangs"), 1);

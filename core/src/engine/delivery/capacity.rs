@@ -192,11 +192,9 @@ impl Permit {
         }
     }
 
-    /// How many jobs of the type this process can run at once.
+    /// How many jobs of the type this process has room for at once.
     pub fn most_at_once(&self, job: &JobType) -> u32 {
-        let slots = self.capacity.size / self.slots_for(job).max(1);
-        let limit = job.concurrency.filter(|_| job.concurrency_key.is_none());
-        limit.map_or(slots, |limit| limit.min(slots))
+        self.capacity.size / self.slots_for(job).max(1)
     }
 
     pub fn serves(&self, queue: &str) -> bool {

@@ -105,7 +105,7 @@ impl Releases {
     /// Only a first try may go to a canary, and only first tries count for either side. Otherwise
     /// the retries of jobs that can never succeed would be held against the current release.
     ///
-    /// `slots` is how many jobs of the type this process can run at once.
+    /// `slots` is how many jobs of the type this process has room for at once.
     pub async fn choose(
         &self,
         setup: &Setup,
@@ -140,11 +140,12 @@ impl Releases {
 
     /// `None` if the canary holds all that it may, or if the store cannot say.
     async fn take_slot(&self, canary: &Canary, job: &JobType, slots: u32) -> Option<CanarySlot> {
+        let limit = job.concurrency.filter(|_| job.concurrency_key.is_none());
+        let slots = limit.map_or(slots, |limit| limit.min(slots));
         let one_more = |held| (held < canary.most_of(slots)).then_some(held + 1);
         canary.tally.canary_slots.fetch_update(SeqCst, SeqCst, one_more).ok()?;
         let mut slot = CanarySlot { tally: canary.tally.clone(), shared: None };
 
-        let limit = job.concurrency.filter(|_| job.concurrency_key.is_none());
         let Some(limit) = limit.filter(|limit| canary.most_of(*limit) < *limit) else {
             return Some(slot);
         };

@@ -231,6 +231,13 @@ impl Releases {
         bail!("someone else keeps changing the releases; try again")
     }
 
+    /// The hash of the job type's plugin file in the deployer's folder, if it is there.
+    pub async fn own_file(&self, job: &str) -> Option<String> {
+        let config = self.setup.config();
+        let wasm = tokio::fs::read(config.folder.join(&config.jobs.get(job)?.plugin)).await;
+        wasm.ok().map(|wasm| sha256(&wasm))
+    }
+
     async fn deployed_files(&self, job: &str, notes: &Notes) -> Result<Deployed> {
         let alive = self.workers.alive().await?;
         let in_use = alive.iter().filter_map(|(_, worker)| worker.code.get(job));
@@ -239,12 +246,7 @@ impl Releases {
             return Ok(Deployed { seen: live.clone(), likely: live });
         }
         // The next worker may start with what the last one had, or from this folder.
-        let config = self.setup.config();
-        let mut own = None;
-        if let Some(job) = config.jobs.get(job) {
-            let wasm = tokio::fs::read(config.folder.join(&job.plugin)).await;
-            own = wasm.ok().map(|wasm| sha256(&wasm));
-        }
+        let own = self.own_file(job).await;
         let why = format!(
             "no worker has run {job} yet, and its plugin file is not here; start a worker first"
         );
