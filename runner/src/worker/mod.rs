@@ -15,6 +15,9 @@ pub mod reload;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -71,30 +74,34 @@ impl Worker {
         let mut heartbeats: JoinSet<_> =
             lanes.iter().map(|lane| lane.clone().heartbeat()).collect();
 
-        let consumers = futures::future::join_all(
-            topology.dead_letter_queues().map(|spec| self.consume_dlq(&spec.name)),
-        );
         let run_jobs = async {
-            Box::pin(self.load_releases()).await;
-            tokio::join!(self.poll(&lanes, &capacity, &jobs), Box::pin(self.follow_releases()))
+            self.load_releases().boxed().await;
+            side_by_side([
+                self.poll(&lanes, &capacity, &jobs).boxed(),
+                self.follow_releases().boxed(),
+            ])
+            .await;
         };
+        let mut duties = vec![
+            run_jobs.boxed(),
+            self.sort_inboxes().boxed(),
+            self.tick().boxed(),
+            self.tend_lines().boxed(),
+            self.ring_alarms().boxed(),
+            presence.keep_announcing().boxed(),
+            presence.empty_retired_queues().boxed(),
+            self.alert().boxed(),
+            self.flush_stats().boxed(),
+            self.tidy_history().boxed(),
+            self.do_slow_work().boxed(),
+            self.stop_when_empty(&lanes, &presence).boxed(),
+        ];
+        for spec in topology.dead_letter_queues() {
+            duties.push(self.consume_dlq(&spec.name).boxed());
+        }
         // It is large, and whoever awaits it would copy it on the stack.
         let work = Box::pin(async {
-            tokio::join!(
-                run_jobs,
-                self.sort_inboxes(),
-                self.tick(),
-                self.tend_lines(),
-                self.ring_alarms(),
-                presence.keep_announcing(),
-                presence.empty_retired_queues(),
-                self.alert(),
-                self.flush_stats(),
-                self.tidy_history(),
-                self.do_slow_work(),
-                self.stop_when_empty(&lanes, &presence),
-                consumers
-            );
+            side_by_side(duties).await;
             jobs.close();
             tokio::select! {
                 biased;
@@ -135,4 +142,11 @@ impl Worker {
         let longest = self.engine.queue().call_limits().longest_poll;
         if self.until_empty { longest / 20 } else { longest }
     }
+}
+
+/// Runs the duties until all have ended. A wake-up polls only the duty that it is for, where
+/// `join!` would poll them all.
+async fn side_by_side<'a>(duties: impl IntoIterator<Item = BoxFuture<'a, ()>>) {
+    let mut running = FuturesUnordered::from_iter(duties);
+    while running.next().await.is_some() {}
 }
