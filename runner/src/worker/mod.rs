@@ -75,7 +75,7 @@ impl Worker {
             lanes.iter().map(|lane| lane.clone().heartbeat()).collect();
 
         let run_jobs = async {
-            self.load_releases().boxed().await;
+            self.load_releases().await;
             side_by_side([
                 self.poll(&lanes, &capacity, &jobs).boxed(),
                 self.follow_releases().boxed(),
@@ -99,8 +99,7 @@ impl Worker {
         for spec in topology.dead_letter_queues() {
             duties.push(self.consume_dlq(&spec.name).boxed());
         }
-        // It is large, and whoever awaits it would copy it on the stack.
-        let work = Box::pin(async {
+        let work = async {
             side_by_side(duties).await;
             jobs.close();
             tokio::select! {
@@ -108,7 +107,7 @@ impl Worker {
                 () = jobs.wait() => {}
                 never = presence.keep_announcing_stop() => match never {},
             }
-        });
+        };
         let work = async {
             tokio::select! {
                 biased;
