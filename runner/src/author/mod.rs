@@ -3,6 +3,7 @@
 //! A plugin's source lives in a folder of its own, and is built to `plugin.wasm` in that folder.
 
 pub mod build;
+mod link;
 pub mod scaffold;
 pub mod upgrade;
 

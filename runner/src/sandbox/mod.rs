@@ -31,6 +31,7 @@ pub use plugin::{Handler, Plugin};
 pub use recording::{Call, Portable, Recording};
 pub use replay::{Replayed, Verdict};
 pub use runtime::{Architecture, Runtime};
+pub(crate) use shared_code::sections;
 
 use crate::backend::aws::Aws;
 use crate::blobs::Storage;

@@ -85,7 +85,7 @@ fn pool(slots: u32) -> PoolingAllocationConfig {
     pool.total_memories(slots * limits::MEMORIES).total_tables(slots * limits::TABLES);
     pool.table_elements(limits::TABLE_ELEMENTS).max_core_instance_size(16 * MIB);
     pool.max_component_instance_size(32 * MIB);
-    pool.linear_memory_keep_resident(kept_resident(slots)).table_keep_resident(16 * KIB);
+    pool.linear_memory_keep_resident(kept_resident(slots)).table_keep_resident(64 * KIB);
     pool.pagemap_scan(Enabled::Auto).max_unused_warm_slots(slots.min(16));
     pool
 }

@@ -120,7 +120,7 @@ impl SharedCode {
 }
 
 /// The component's own sections, without those of what is nested in it.
-fn sections(component: &[u8]) -> Result<Vec<(Payload<'_>, RawSection<'_>)>> {
+pub fn sections(component: &[u8]) -> Result<Vec<(Payload<'_>, RawSection<'_>)>> {
     let mut parser = Parser::new(0);
     let mut rest = component;
     let mut sections = Vec::new();

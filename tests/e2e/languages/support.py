@@ -141,7 +141,9 @@ def build(folder: Path, *, check: bool = True) -> subprocess.CompletedProcess[st
     if (folder / "app.py").exists():
         venv = folder / ".venv" if (folder / ".venv").exists() else tools("python")
         env = {"PATH": f"{tools('python')}/bin:{os.environ['PATH']}", "VIRTUAL_ENV": str(venv)}
-    return execute(folder.parents[1], JOBWICK, "build", check=check, **env)
+    built = execute(folder.parents[1], JOBWICK, "build", check=check, **env)
+    assert "cannot link" not in built.stderr, built.stderr
+    return built
 
 
 def example(page: str, syntax: str) -> str:

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::process::Command;
 
+use super::link::link;
 use super::{Language, OUTPUT};
 use crate::config::Config;
 use crate::sandbox::{Plugin, Runtime, pack_files};
@@ -90,11 +91,11 @@ impl Recipe {
                 }
                 Language::Js => {
                     self.npm().await?;
-                    self.load_with_files(runtime, &checked).await?
+                    self.finish(runtime, &checked).await?
                 }
                 Language::Python => {
                     self.componentize().await?;
-                    self.load_with_files(runtime, &checked).await?
+                    self.finish(runtime, &checked).await?
                 }
             };
             let output = std::path::absolute(self.folder.join(OUTPUT))?;
@@ -110,13 +111,18 @@ impl Recipe {
         build.await.with_context(|| format!("cannot build {}", self.name()))
     }
 
-    async fn load_with_files(&self, runtime: &Runtime, built: &Path) -> Result<Arc<Plugin>> {
+    /// Links what an interpreter's tool has built, adds its files, and loads it.
+    async fn finish(&self, runtime: &Runtime, built: &Path) -> Result<Arc<Plugin>> {
+        let mut wasm = Plugin::read(built)?;
+        match link(&wasm) {
+            Ok(linked) => wasm = linked,
+            Err(why) => eprintln!("note: its jobs will start slowly: cannot link it, as {why:#}"),
+        }
         let files = self.folder.join(FILES);
         if files.is_dir() {
-            let mut wasm = Plugin::read(built)?;
             pack_files(&mut wasm, &files).context("cannot pack its files")?;
-            std::fs::write(built, wasm)?;
         }
+        std::fs::write(built, wasm)?;
         Plugin::load(runtime, built).await
     }
 
