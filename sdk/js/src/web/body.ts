@@ -1,7 +1,7 @@
 // The body of a request or a response. It becomes a web stream only if something asks for one,
 // since streams are slow in an interpreter.
 
-import { encodeUtf8 } from "../sandbox/utf8.ts";
+import { decodeUtf8, encodeUtf8 } from "../sandbox/utf8.ts";
 import { Blob, contentOf } from "./blob.ts";
 import { type Bytes, concat, isBinary, viewOf } from "./bytes.ts";
 import { FormData, readMultipart, writeMultipart } from "./form-data.ts";
@@ -9,7 +9,6 @@ import type { Headers } from "./headers.ts";
 import { defineInterface } from "./interface.ts";
 import { URLSearchParams } from "./search-params.ts";
 import { type ByteSource, isDisturbed, ReadableStream, sourceOf, streamOf } from "./streams.ts";
-import { TextDecoder } from "./text.ts";
 
 const FORM_TYPE = "application/x-www-form-urlencoded";
 
@@ -17,6 +16,12 @@ type Content = Uint8Array | ByteSource | ReadableStream<Uint8Array>;
 
 function unusable(): TypeError {
   return new TypeError("Body is unusable: Body has already been read");
+}
+
+/** Without a byte-order mark. */
+function textOf(bytes: Uint8Array): string {
+  const text = decodeUtf8(bytes);
+  return text[0] === "\ufeff" ? text.slice(1) : text;
 }
 
 function readerOf(stream: ReadableStream<Uint8Array>): ByteSource {
@@ -148,11 +153,11 @@ export class Message {
   }
 
   text(): Promise<string> {
-    return this.#readAll().then((bytes) => new TextDecoder().decode(bytes));
+    return this.#readAll().then(textOf);
   }
 
   json(): Promise<unknown> {
-    return this.#readAll().then((bytes) => JSON.parse(new TextDecoder().decode(bytes)));
+    return this.#readAll().then((bytes) => JSON.parse(textOf(bytes)));
   }
 
   async blob(): Promise<Blob> {
@@ -168,7 +173,7 @@ export class Message {
       throw new TypeError(`Content-Type was not one of "multipart/form-data" or "${FORM_TYPE}".`);
     }
     const form = new FormData();
-    const fields = new URLSearchParams(new TextDecoder().decode(bytes));
+    const fields = new URLSearchParams(textOf(bytes));
     for (const [name, value] of fields) form.append(name, value);
     return form;
   }
@@ -178,7 +183,7 @@ export class Message {
     if (content instanceof Uint8Array) return content.slice();
     const pieces: Uint8Array[] = [];
     for (let piece = await content.read(); piece; piece = await content.read()) pieces.push(piece);
-    return concat(pieces);
+    return pieces.length === 1 ? (pieces[0] as Bytes) : concat(pieces);
   }
 }
 

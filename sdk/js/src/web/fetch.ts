@@ -52,7 +52,7 @@ async function upload(source: ByteSource, transfer: Transfer): Promise<void> {
 
 function start(request: Request, url: string): Transfer {
   const headers = [...request.headers];
-  if (!request.headers.has("accept")) headers.push(["accept", "*/*"]);
+  if (!headers.some((header) => header[0] === "accept")) headers.push(["accept", "*/*"]);
   const content = bodyOf(request)?.take() ?? new Uint8Array();
   const whole = content instanceof Uint8Array ? content : null;
   const options = { follow_redirects: request.redirect === "follow" };
@@ -99,9 +99,10 @@ export async function fetch(input: unknown, init?: RequestInit): Promise<Respons
   const request = new Request(input, init);
   const signal = signalOf(request);
   if (signal?.aborted) throw signal.reason;
-  const [url] = request.url.split("#", 1);
+  const url = request.url.split("#", 1)[0];
   if (url.startsWith("data:")) return fetchData(url);
-  if (!/^https?:/.test(url)) throw fetchFailed(new Error("unknown scheme"));
+  const isHttp = url.startsWith("https:") || url.startsWith("http:");
+  if (!isHttp) throw fetchFailed(new Error("unknown scheme"));
 
   const transfer = start(request, url);
   const abort = () => transfer.close(signal?.reason);

@@ -4,7 +4,7 @@ import { AbortSignal } from "./abort.ts";
 import { Body, bodyOf, extractBody, isStreamed, Message } from "./body.ts";
 import { Headers, TOKEN } from "./headers.ts";
 import { defineInterface } from "./interface.ts";
-import { URL } from "./url.ts";
+import { parseUrl } from "./url.ts";
 
 /** Of these, only `redirect` and `integrity` have a meaning outside a browser. */
 const DEFAULTS = {
@@ -30,19 +30,21 @@ export interface RequestInit extends Partial<Settings> {
 }
 
 function toUrl(input: unknown): string {
-  let url: URL;
+  let parts: string[];
   try {
-    url = new URL(input);
+    parts = parseUrl(input);
   } catch (cause) {
     throw new TypeError(`Failed to parse URL from ${input}`, { cause });
   }
-  if (url.username || url.password) {
+  // In the order of the URL's `PARTS`. Destructuring would run an iterator.
+  if (parts[3] || parts[4]) {
     throw new TypeError("Request cannot be constructed from a URL that includes credentials");
   }
-  return url.href;
+  return parts[0];
 }
 
 function toMethod(method: string): string {
+  if (method === "GET" || method === "POST") return method;
   if (!TOKEN.test(method)) throw new TypeError(`'${method}' is not a valid HTTP method.`);
   if (/^(CONNECT|TRACE|TRACK)$/i.test(method)) {
     throw new TypeError(`'${method}' HTTP method is unsupported.`);
@@ -108,7 +110,8 @@ export class Request extends Message {
     super(headers, toBody(init, inherited, headers));
     this.#url = url;
     this.#method = method;
-    this.#settings = toSettings(init, from ? from.#settings : DEFAULTS);
+    const settings = from ? from.#settings : DEFAULTS;
+    this.#settings = options ? toSettings(init, settings) : settings;
     const inheritedSignal = from ? from.#givenSignal : null;
     this.#givenSignal = init.signal === undefined ? inheritedSignal : init.signal;
   }

@@ -41,7 +41,7 @@ function tryToParse(url: unknown, base?: unknown): string[] | null {
   return (inJob() ? undefined : parsePlain(text)) ?? builtins.parseUrl(text, null);
 }
 
-function parse(url: unknown, base?: unknown): string[] {
+export function parseUrl(url: unknown, base?: unknown): string[] {
   const parts = tryToParse(url, base);
   if (parts) return parts;
   throw Object.assign(new TypeError("Invalid URL"), { code: "ERR_INVALID_URL", input: `${url}` });
@@ -69,7 +69,7 @@ export class URL {
         return this.#parts[index];
       }
       function set(this: URL, value: unknown): void {
-        if (part === "href") this.#parts = parse(value);
+        if (part === "href") this.#parts = parseUrl(value);
         else this.#change(part, toText(value));
         if (part === "href" || part === "search") this.#linkSearchParams();
       }
@@ -80,7 +80,7 @@ export class URL {
   }
 
   constructor(url: unknown, base?: unknown) {
-    this.#parts = parse(url, base);
+    this.#parts = parseUrl(url, base);
   }
 
   static canParse(url: unknown, base?: unknown): boolean {
