@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// A plugin that leaves a response untaken for this long waits for them in an order of its own.
+/// A plugin that leaves a response untaken or a request unmade for this long has an order of its own.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -20,6 +20,13 @@ impl Default for Handover {
 }
 
 impl Handover {
+    /// Waits for a request that a mended plugin may never make.
+    pub async fn wait_for(&self, request: impl Future<Output = ()>) {
+        if !self.0.is_closed() && tokio::time::timeout(PATIENCE, request).await.is_err() {
+            self.0.close();
+        }
+    }
+
     /// The next response waits until the permit is dropped. Once the patience has run out, none waits.
     pub async fn wait(&self) -> Option<OwnedSemaphorePermit> {
         let permit = tokio::time::timeout(PATIENCE, self.0.clone().acquire_owned()).await;

@@ -84,6 +84,13 @@ impl Player {
         self.earliest(|id, _| !self.playing[&id].has_begun).map(|(_, id)| id)
     }
 
+    /// Whether a request that the plugin has yet to make had its answer before this one.
+    pub fn follows_unmade(&self, id: u32) -> bool {
+        let first = self.playing.get(&id).and_then(|playing| playing.events.front());
+        let mut unmade = self.unused.iter().filter_map(|call| call.events.as_ref()?.first());
+        first.is_some_and(|(turn, _)| unmade.any(|(earlier, _)| earlier < turn))
+    }
+
     pub fn take(&mut self, id: u32) -> Option<Event> {
         let playing = self.playing.get_mut(&id)?;
         playing.has_begun = true;

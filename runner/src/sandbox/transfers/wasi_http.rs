@@ -126,6 +126,7 @@ impl Hooks {
                 transfer.first_event(sent, &open)
             }
             None => {
+                self.handover.wait_for(transfer.earlier_requests()).await;
                 transfer.wait_until_next().await;
                 untaken = self.handover.wait().await;
                 transfer.recorded().await
@@ -199,6 +200,13 @@ impl Transfer {
                 Event::Head(head)
             }
             Err(fault) => Event::Failed(fault),
+        }
+    }
+
+    /// Ends once the plugin has made each request whose answer came before this one's.
+    async fn earlier_requests(&mut self) {
+        while self.tape.play(|player| player.follows_unmade(self.id)) == Some(true) {
+            tokio::time::sleep(GLANCE).await;
         }
     }
 

@@ -33,11 +33,13 @@ fn read(future: &FutureIncomingResponse) -> Result<String> {
 
 /// Fails with the responses, in the order in which they came.
 pub fn standard_race(_: &Context, urls: Vec<String>) -> Result<()> {
-    let start = |url: &String| Ok(handle(request(url, &Method::Get)?, None)?);
-    let mut open: Vec<_> = urls.iter().map(start).collect::<Result<_>>()?;
+    let mut open = Vec::new();
+    for url in &urls {
+        open.push(handle(request(url, &Method::Get)?, None)?);
+        // However late it goes on, a replay must show it the responses in their order.
+        std::thread::sleep(std::time::Duration::from_millis(30));
+    }
     let mut seen = Vec::new();
-    // However late it looks, a replay must show it the responses in their order.
-    std::thread::sleep(std::time::Duration::from_millis(30));
     while !open.is_empty() {
         let waits: Vec<_> = open.iter().map(FutureIncomingResponse::subscribe).collect();
         let first = poll(&waits.iter().collect::<Vec<_>>())[0];
