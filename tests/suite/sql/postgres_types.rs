@@ -163,3 +163,28 @@ async fn values_arrive_as_the_manual_says() {
     let copy = world.error("sql", script(&["COPY (SELECT 1) TO STDOUT"])).await;
     assert_eq!(copy.kind, Kind::Permanent);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repeated_write_follows_its_column_through_every_change_of_type() {
+    let server = Server::new("postgres").await;
+    let world = world_at(&server.url(), "connections = 1").await;
+    for (column, value, stored) in [
+        ("text", json!("a"), "a"),
+        ("bytea", json!("a"), r"\x61"),
+        ("text", json!(r"a\b"), r"a\b"),
+        ("bytea", json!(r"a\b"), r"\x615c62"),
+        ("jsonb", json!([1, 2]), "[1, 2]"),
+        ("integer[]", json!([1, 2]), "{1,2}"),
+        ("text", json!("-000043-03-15"), "-000043-03-15"),
+        ("date", json!("-000043-03-15"), "0044-03-15 BC"),
+        ("numeric", json!(1.5), "1.5"),
+    ] {
+        server.sql(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (v {column})")).await;
+        for _ in 0..2 {
+            world.result("sql", statement("INSERT INTO t VALUES ($1)", json!([value]))).await;
+        }
+        assert_eq!(server.sql("SELECT v::text FROM t").await, [stored; 2], "{column}");
+    }
+    let too_few = world.error("sql", statement("INSERT INTO t VALUES ($1)", json!([]))).await;
+    assert_has(too_few, "takes 1 parameters, and got 0");
+}

@@ -37,6 +37,8 @@ const RESET: &str = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; R
     DISCARD SEQUENCES; SET client_encoding = 'UTF8'";
 /// A connection forgets the types and functions that it has looked up once it knows this many.
 const LOOKUPS_KEPT: usize = 10_000;
+const STATEMENTS_KEPT: usize = 100;
+const LONGEST_KEPT: usize = 4 * limits::KIB;
 
 pub(super) struct Connection {
     exchange: Exchange,
@@ -50,6 +52,8 @@ pub(super) struct Connection {
     types: HashMap<u32, Type>,
     /// For each name that a statement has called, whether the user has a function of that name.
     functions: HashMap<String, bool>,
+    /// Statements that return no rows and take no bytes or arrays, with how many parameters they take.
+    plain_writes: HashMap<String, usize>,
     /// Why the connection ended. Each later statement of the attempt fails in the same way.
     lost: Option<CallError>,
     job: JobState,
@@ -89,6 +93,7 @@ impl Connection {
             only_reads: url.writable == Some(false) || has_read_only_option,
             types: HashMap::new(),
             functions: HashMap::new(),
+            plain_writes: HashMap::new(),
             lost: None,
             job: JobState::default(),
         };
@@ -120,7 +125,7 @@ impl Connection {
         self.job.asked_read_only &= self.exchange.in_transaction || self.job.changed_session;
         self.job.asked_read_only |= words.asks_for_read_only();
 
-        let (literals, binary) = self.prepare(sql, parameters).await?;
+        let (literals, binary) = self.prepare(sql, &words, parameters).await?;
         self.job.changed_session |=
             words.changes_session() || self.calls_own_function(&words).await?;
         let request = Request::execute(sql, &literals, &binary);
@@ -190,8 +195,16 @@ impl Connection {
     async fn prepare(
         &mut self,
         sql: &str,
+        words: &Words,
         parameters: Vec<Parameter>,
     ) -> Result<(Vec<Option<String>>, Vec<bool>), CallError> {
+        // Types are never remembered, since a table may change. Often they make no difference.
+        if self.plain_writes.get(sql) == Some(&parameters.len())
+            && parameters.iter().all(parameter::suits_any_type)
+        {
+            let types = vec![Type::Text; parameters.len()];
+            return Ok((literals(parameters, &types)?, Vec::new()));
+        }
         self.send(Request::describe(sql), false).await?;
         let mut wanted = Vec::new();
         let mut columns = Vec::new();
@@ -208,18 +221,28 @@ impl Connection {
             return Err(CallError::permanent(message));
         }
 
-        let mut literals = Vec::with_capacity(wanted.len());
-        for (parameter, oid) in parameters.into_iter().zip(wanted) {
-            let number = literals.len() + 1;
-            let literal = parameter::literal(parameter, &self.look_up(oid).await?);
-            literals
-                .push(literal.map_err(|why| CallError::permanent(format!("${number}: {why}")))?);
+        let mut types = Vec::with_capacity(wanted.len());
+        for oid in wanted {
+            types.push(self.look_up(oid).await?);
+        }
+        let is_simple = |of: &Type| !matches!(of, Type::Bytes | Type::Array { .. });
+        if words.is_plain_write() && columns.is_empty() && types.iter().all(is_simple) {
+            self.note_plain_write(sql, types.len());
         }
         let mut binary = Vec::with_capacity(columns.len());
         for column in columns {
             binary.push(self.look_up(column.oid).await?.prefers_binary());
         }
-        Ok((literals, binary))
+        Ok((literals(parameters, &types)?, binary))
+    }
+
+    fn note_plain_write(&mut self, sql: &str, parameters: usize) {
+        if self.plain_writes.len() >= STATEMENTS_KEPT {
+            self.plain_writes.clear();
+        }
+        if sql.len() <= LONGEST_KEPT {
+            self.plain_writes.insert(sql.into(), parameters);
+        }
     }
 
     fn known(&self, oid: u32) -> Option<Type> {
@@ -378,6 +401,14 @@ impl Connection {
             let _ = socket.wire.receive(0).await;
         }
     }
+}
+
+fn literals(parameters: Vec<Parameter>, types: &[Type]) -> Result<Vec<Option<String>>, CallError> {
+    let literal = |((parameter, of), number)| {
+        parameter::literal(parameter, of)
+            .map_err(|why| CallError::permanent(format!("${number}: {why}")))
+    };
+    parameters.into_iter().zip(types).zip(1..).map(literal).collect()
 }
 
 fn cells(row: &DataRowBody, columns: &[(Type, Column)]) -> Result<Vec<Json>, CallError> {

@@ -32,6 +32,20 @@ pub(super) fn literal(parameter: Parameter, of: &Type) -> Result<Option<String>,
     }))
 }
 
+/// Whether its literal is the same for any type that takes it, so that the type need not be known.
+pub(super) fn suits_any_type(parameter: &Parameter) -> bool {
+    match parameter {
+        Parameter::Null | Parameter::Bytes(_) => true,
+        // As bytes, only a backslash would be read in another way.
+        Parameter::Text(text) => {
+            !text.contains('\\')
+                && time::date_literal(text).is_none()
+                && time::interval_literal(text).is_none()
+        }
+        Parameter::Json(value) => !value.get().starts_with('['),
+    }
+}
+
 fn array(list: &Json, member: &Type, delimiter: char, dimension: usize) -> Result<String, String> {
     if dimension > MOST_DIMENSIONS {
         return Err(format!("an array may have at most {MOST_DIMENSIONS} dimensions"));

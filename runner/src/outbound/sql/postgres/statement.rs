@@ -79,6 +79,11 @@ impl Words {
         self.has_pair("read", "only") || self.all.iter().any(|word| word.ends_with("_read_only"))
     }
 
+    /// Whether its text alone decides if it returns rows. That of `CALL` or `EXECUTE` does not.
+    pub fn is_plain_write(&self) -> bool {
+        matches!(self.at(0), "insert" | "update" | "delete" | "merge" | "with" | "begin" | "commit")
+    }
+
     pub fn is_commit(&self) -> bool {
         matches!(self.at(0), "commit" | "end")
     }
