@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
+use jobwick::backend::{Range, Store};
 use jobwick::engine::{Capacity, Pausable};
 use jobwick::time::{Clock, Time};
 use jobwick::worker::Worker;
@@ -40,6 +41,39 @@ async fn a_rate_holds_across_workers(backend: Backend) {
     // A busy machine can make a start late, but nothing can make one early.
     assert!(starts.iter().zip(0..).all(|(start, place)| *start - began >= place * SECOND / 20));
     assert!(world.spy.calls("delivery") <= 300);
+}
+
+#[tokio::test]
+async fn a_job_that_waits_long_for_its_slot_asks_again_under_the_rate_of_that_time() {
+    let world = World::embedded(&drill("rate = '10000/s'")).await;
+    let release = CancellationToken::new();
+    world.site.always("/free", Reply::status(200).held(&release));
+    let capacity = Capacity::for_jobs(1);
+    let run = async |job| {
+        world.send(job).await;
+        let delivery = world.receive("default").await.remove(0);
+        world.engine.processor.process("default", &delivery, capacity.permit()).await
+    };
+    let gate = async || world.spy.scan("rate/drill", &Range::default(), 1).await.unwrap().pop();
+    let limited = async {
+        eventually("the slot is taken", async || world.site.hits("/free") == 1).await;
+        run(world.ping("drill", "/job")).await
+    };
+    let free_the_slot_late = async {
+        eventually("the job has a start", async || gate().await.is_some()).await;
+        let first = gate().await;
+        // The job may not have heard of its start yet, so the clock keeps moving.
+        for _ in 0..20 {
+            assert_eq!((gate().await, world.site.hits("/job")), (first.clone(), 0));
+            world.clock.advance(SECOND);
+        }
+        world.reload("10000/s", "1/h").await;
+        release.cancel();
+    };
+    tokio::join!(run(world.ping("free", "/free")), limited, free_the_slot_late);
+    assert_eq!((world.site.hits("/job"), world.in_line().await), (0, 1));
+    world.pass(HOUR, 60).await;
+    assert_eq!(world.site.hits("/job"), 1);
 }
 
 #[tokio::test]

@@ -14,6 +14,11 @@ use crate::time::{MINUTE, SECOND, Time};
 /// A job that is this late for its start would begin in a burst with others, and asks again.
 const LATE: Duration = Duration::from_millis(500);
 
+/// Starts this close together cannot wait for the store a few slots at a time.
+const CLOSE: Duration = Duration::from_micros(200);
+/// How late such a job may find its slot.
+const LATE_FOR_A_SLOT: Duration = Duration::from_millis(50);
+
 impl ActiveJob<'_> {
     fn claim(&self, reason: Reason) -> Claim {
         let turns = &self.envelope.state.turns;
@@ -51,10 +56,17 @@ impl Processor {
             self.sleep_until(active, due).await;
         }
         self.take_slot(active, job).await?;
-        acquire_slot(active, job).await?;
+        // Under a very high rate, all the jobs in hand ask together, and only then wait for slots.
+        let mut asks_early = rate.spacing <= CLOSE && job.concurrency.is_none();
+        if !asks_early {
+            acquire_slot(active, job).await?;
+        }
 
         let mut claim = active.claim(reason);
         loop {
+            // A job may wait long in the process, and a changed rate holds for it too.
+            let current = self.setup.config().jobs.get(&job.name).and_then(|job| job.rate);
+            let rate = current.unwrap_or(rate);
             let start = match self.gates.pass(claim.clone(), rate, patience).await? {
                 Passage::Start(start) => start,
                 // It comes back in time to notice a rate that has been raised.
@@ -74,10 +86,16 @@ impl Processor {
             active.use_turn(&claim);
             let has_slept = start > self.records.now();
             self.sleep_until(active, start).await;
+            let was_ready = self.records.now();
             acquire_slot(active, job).await?;
-            if !has_slept || self.records.now() - start < LATE {
+            let is_late = match has_slept {
+                true => self.records.now() - start >= LATE,
+                false => asks_early && self.records.now() - was_ready >= LATE_FOR_A_SLOT,
+            };
+            if !is_late {
                 return Ok(());
             }
+            asks_early = false;
             claim = Claim { has_priority: true, turn: None, ..claim };
         }
     }

@@ -19,6 +19,12 @@ use crate::time::{SECOND, Time};
 /// How long a job waits in the process for a slot.
 const LONGEST_WAIT: Duration = SECOND.saturating_mul(3);
 
+/// Any number of newcomers may wait in the process while the slots get to them this soon. That spares
+/// quick jobs the way through the line.
+const SOON: Duration = Duration::from_millis(250);
+/// With no slot freed for this long, the jobs are not quick, whatever the last ones were.
+const STALLED: Duration = Duration::from_millis(50);
+
 type Reply = oneshot::Sender<Result<Option<Slot>>>;
 
 /// With the token of a slot, or with none.
@@ -47,6 +53,8 @@ pub(super) struct Share {
     is_over_the_limit: bool,
     has_line: bool,
     hold: Option<Duration>,
+    /// When a slot was last freed, or else when the share was made.
+    moved: Instant,
     /// What the store has yet to hear.
     news: News,
     pub changed: Arc<Notify>,
@@ -101,6 +109,7 @@ impl Default for Share {
             is_over_the_limit: false,
             has_line: true,
             hold: None,
+            moved: Instant::now(),
             news: News::default(),
             changed: Arc::default(),
         }
@@ -180,6 +189,7 @@ impl Share {
         self.news.holds.0 += held_for;
         self.news.holds.1 += 1;
         self.hold = Some(held_for);
+        self.moved = Instant::now();
         let is_fresh = self.held.get(&token).is_some_and(|until| *until - now > self.lease / 2);
         let may_pass_on = is_fresh && !self.is_over_the_limit && self.held.len() <= self.most;
         if may_pass_on && let Some(heir) = self.next_waiter(!self.has_line) {
@@ -276,12 +286,19 @@ impl Share {
             granted.has_jobs && waiter.since <= request.made || has_waited_enough(waiter)
         };
         refused.extend(std::iter::from_fn(|| self.newcomers.pop_front_if(must_join)));
-        let room = self.newcomers.len().min(4 * self.most + 16);
-        refused.extend(self.newcomers.drain(room..));
+        if !self.is_turning_over_quickly() {
+            let room = self.newcomers.len().min(4 * self.most + 16);
+            refused.extend(self.newcomers.drain(room..));
+        }
         answers.extend(
             refused.into_iter().map(|waiter| Answer { reply: waiter.reply, token: Ok(None) }),
         );
         answers
+    }
+
+    fn is_turning_over_quickly(&self) -> bool {
+        let is_soon = |first: &Waiter| first.since.elapsed() < SOON;
+        self.moved.elapsed() < STALLED && self.newcomers.front().is_none_or(is_soon)
     }
 
     /// How long the store may be left alone if nothing happens here. `None` once the share is unused.
@@ -302,5 +319,42 @@ impl Share {
             .map(|waiter| waiter.since.elapsed());
         let expected = self.hold.into_iter().chain(waited).min().unwrap_or_default();
         Some((expected / 8).clamp(soonest, SECOND / 4))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::flow::Line;
+    use crate::job::{Reason, json};
+
+    const LEASE: Duration = SECOND.saturating_mul(30);
+
+    /// Asks the store, and returns how many jobs must join the line.
+    fn refusals(share: &mut Share, state: &mut LineState) -> usize {
+        let request = share.request();
+        let granted = request.apply(state, Time::default());
+        let answers = share.settle(&request, Ok(granted));
+        answers.iter().filter(|answer| matches!(answer.token, Ok(None))).count()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_wait_in_the_process_only_while_the_slots_get_to_them_soon() {
+        // The first stalls at once. The second keeps moving, but too slowly for a thousand.
+        for (step, steps) in [(STALLED, 1), (SOON / 10, 10)] {
+            let (mut share, mut state) = (Share::default(), LineState::default());
+            let line = Line::new("a", Reason::of_concurrency(None, &json(&())));
+            let claim = Claim { line, has_priority: false, turn: None };
+            let (replies, _waiting): (Vec<_>, Vec<_>) =
+                (0..1000).map(|_| oneshot::channel()).unzip();
+            replies.into_iter().for_each(|reply| share.ask(&claim, 1, LEASE, reply));
+            for _ in 0..steps {
+                let token = share.held.keys().next().cloned();
+                token.map(|token| share.free(token, step, None, Time::default()).unwrap());
+                assert_eq!(refusals(&mut share, &mut state), 0);
+                tokio::time::advance(step).await;
+            }
+            assert_eq!(refusals(&mut share, &mut state), 1000 - steps - 20);
+        }
     }
 }
