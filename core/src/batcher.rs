@@ -86,6 +86,11 @@ pub fn all_failed<O>(count: usize, error: &anyhow::Error) -> Vec<Result<O>> {
     (0..count).map(|_| Err(copy_error(error))).collect()
 }
 
+/// A result for each of the `count` entries that one call has answered.
+pub fn each_of<O>(count: usize, answers: Result<Vec<O>>) -> Vec<Result<O>> {
+    answers.map_or_else(|error| all_failed(count, &error), |all| all.into_iter().map(Ok).collect())
+}
+
 /// Keeps the text, and the causes that callers branch on.
 pub fn copy_error(error: &anyhow::Error) -> anyhow::Error {
     if let Some(missing) = error.downcast_ref::<Missing>() {
@@ -116,10 +121,7 @@ fn call_by_key<K: Ord + Clone, I, O, F: Future<Output = Result<Vec<O>>>>(
     async move {
         let mut answers = Vec::new();
         for (places, answered) in places.into_iter().zip(join_all(calls).await) {
-            let answered = answered.map_or_else(
-                |error| all_failed(places.len(), &error),
-                |all| all.into_iter().map(Ok).collect(),
-            );
+            let answered = each_of(places.len(), answered);
             answers.extend(places.into_iter().zip(answered));
         }
         answers.sort_by_key(|(place, _)| *place);

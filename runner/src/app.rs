@@ -1,12 +1,11 @@
 //! The one place that reads the config and wires the parts together.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-
-pub use crate::config::Secrets;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::backend::aws::{Aws, Sqs};
 use crate::backend::remote::{Server, ServerClock};
@@ -14,10 +13,14 @@ use crate::backend::sqlite::Sqlite;
 use crate::backend::{self, Parts};
 use crate::blobs::Storage;
 use crate::channels::Senders;
+pub use crate::config::Secrets;
 use crate::config::{Config, JobType, Source};
 use crate::engine::{Engine, Refused, Setup};
 use crate::sandbox::{Entry, Plugin, Runtime, Wasm};
 use crate::time::{Clock, SystemClock};
+
+/// Each load holds a few copies of its file.
+const LOADS_AT_ONCE: usize = 4;
 
 /// A config, as written and as understood.
 #[derive(Clone)]
@@ -85,14 +88,20 @@ impl Project {
         &self,
         load: impl Fn(PathBuf) -> F,
     ) -> Result<HashMap<String, Entry>> {
-        let (mut plugins, mut entries) = (HashMap::new(), HashMap::new());
+        let mut files = HashSet::new();
+        let firsts = self.config.jobs.values().filter(|job| files.insert(&job.plugin));
+        let loads: Vec<_> = firsts
+            .map(|job| {
+                load(self.plugin_path(job))
+                    .map_ok(|plugin| (&job.plugin, plugin))
+                    .map_err(|error| self.plugin_error(job, &error))
+            })
+            .collect();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let loaded = futures::stream::iter(loads).buffered(cores.min(LOADS_AT_ONCE));
+        let plugins: HashMap<_, _> = loaded.try_collect().await?;
+        let mut entries = HashMap::new();
         for job in self.config.jobs.values() {
-            if !plugins.contains_key(&job.plugin) {
-                let plugin = load(self.plugin_path(job))
-                    .await
-                    .map_err(|error| self.plugin_error(job, &error))?;
-                plugins.insert(job.plugin.clone(), plugin);
-            }
             let entry =
                 plugins[&job.plugin].entry(job).map_err(|error| self.plugin_error(job, &error))?;
             entries.insert(job.name.clone(), entry);

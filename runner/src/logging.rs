@@ -1,6 +1,6 @@
 //! The process's log, on standard error.
 
-use std::io::IsTerminal;
+use std::io::{BufWriter, IsTerminal};
 use std::sync::OnceLock;
 use std::sync::mpsc::channel;
 use std::time::Duration;
@@ -31,9 +31,10 @@ pub fn start(format: LogFormat, level: tracing::Level) {
 /// A thread writes the lines, so work goes on while their reader stalls. Those that find no room
 /// are dropped and counted.
 pub fn start_in_background(format: LogFormat, level: tracing::Level) -> Background {
-    let (writer, guard) = NonBlockingBuilder::default()
-        .buffered_lines_limit(limits::LOG_BACKLOG)
-        .finish(std::io::stderr());
+    // Lines that have gathered share a write, which stays small enough for a pipe to keep it whole.
+    let lines = BufWriter::with_capacity(4 * limits::KIB, std::io::stderr());
+    let (writer, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(limits::LOG_BACKLOG).finish(lines);
     DROPPED.get_or_init(|| writer.error_counter());
     subscribe(format, level, BoxMakeWriter::new(writer));
     Background(guard)

@@ -16,6 +16,8 @@ on_every_backend!(
     the_queue_redrives_after_its_limit,
     a_fifo_group_keeps_its_order_and_drops_repeats,
     a_commit_applies_all_of_its_writes_or_none,
+    the_largest_commit_is_atomic_and_a_larger_one_is_refused,
+    reads_that_come_together_each_see_the_commit_before_them,
     an_expired_record_is_absent_in_reads_and_conditions,
     a_scan_is_ordered_and_bounded,
     large_values_come_back_whole,
@@ -142,6 +144,47 @@ async fn a_commit_applies_all_of_its_writes_or_none(backend: Backend) {
     );
     assert_eq!(get("a").await.unwrap().value, b"3");
     assert!(store.commit(vec![put("a", "4"), put("a", "5")]).await.is_err());
+}
+
+async fn the_largest_commit_is_atomic_and_a_larger_one_is_refused(backend: Backend) {
+    let (_world, _, store) = open(backend).await;
+    let most = store.most_writes();
+    let new = |n: usize| put(&format!("{n:04}"), "1").when(Condition::Absent);
+    let count = async || store.scan("p", &Range::default(), 2 * most).await.unwrap().len();
+    assert!(store.commit((0..=most).map(new).collect()).await.is_err());
+    assert_eq!(store.commit(vec![new(most - 1)]).await.unwrap(), Commit::Done);
+    let refused = store.commit((0..most).map(new).collect()).await.unwrap();
+    assert_eq!((refused, count().await), (Commit::Refused(vec![most - 1]), 1));
+    let done = store.commit((most..2 * most).map(new).collect()).await.unwrap();
+    assert_eq!((done, count().await), (Commit::Done, most + 1));
+}
+
+async fn reads_that_come_together_each_see_the_commit_before_them(backend: Backend) {
+    let (_world, _, store) = open(backend).await;
+    let write_and_read = async |sort: String| {
+        for value in ["1", "2", "3", "4"] {
+            assert_eq!(store.commit(vec![put(&sort, value)]).await.unwrap(), Commit::Done);
+            let found = store.get(&Key::new("p", &sort)).await.unwrap();
+            assert_eq!(found.unwrap().value, value.as_bytes());
+        }
+    };
+    join_all((0..20).map(|n| write_and_read(n.to_string()))).await;
+}
+
+#[tokio::test]
+async fn a_damaged_counter_fails_its_own_commit_and_none_beside_it() {
+    let (_world, _, store) = open(Backend::Embedded).await;
+    assert_eq!(store.commit(vec![put("counter", "no JSON")]).await.unwrap(), Commit::Done);
+    let commit = |n: usize| {
+        let mut writes = vec![put(&n.to_string(), "1")];
+        let add = Write::add(Key::new("p", "counter"), [("a".into(), 1)].into());
+        writes.extend((n % 2 == 1).then_some(add));
+        store.commit(writes)
+    };
+    for (n, result) in join_all((0..20).map(commit)).await.into_iter().enumerate() {
+        let found = store.get(&Key::new("p", n.to_string())).await.unwrap();
+        assert_eq!((result.is_ok(), found.is_some()), (n % 2 == 0, n % 2 == 0));
+    }
 }
 
 async fn an_expired_record_is_absent_in_reads_and_conditions(backend: Backend) {

@@ -22,7 +22,7 @@ fn the_engine_names_no_wasmtime_aws_or_sqlite_type() {
 }
 
 /// Each part may import only those before it.
-const ENGINE_LAYERS: [&str; 23] = [
+const ENGINE_LAYERS: [&str; 24] = [
     "records",
     "ports",
     "payloads",
@@ -35,6 +35,7 @@ const ENGINE_LAYERS: [&str; 23] = [
     "flow",
     "batch",
     "cron",
+    "cache",
     "plugin_store",
     "steps",
     "endings",

@@ -15,6 +15,8 @@ use crate::time::Time;
 /// Both leave room under DynamoDB's 100 actions and 4 MB for splitting large values.
 pub const COMMIT_WRITES: usize = 64;
 pub const COMMIT_BYTES: usize = 3 * MIB + MIB / 2;
+/// Every store but DynamoDB takes this many writes in a commit.
+pub(super) const OWN_COMMIT_WRITES: usize = 512;
 /// A scan ends with the record that takes it past this.
 pub const SCAN_BYTES: usize = MIB;
 
@@ -161,11 +163,11 @@ impl Write {
     }
 
     /// Holds every adapter to the same limits.
-    pub(super) fn check(writes: &[Self]) -> Result<()> {
-        ensure!(writes.len() <= COMMIT_WRITES, "a commit has {} writes", writes.len());
+    pub(super) fn check(writes: &[Self], most: usize) -> Result<()> {
+        ensure!(writes.len() <= most, "a commit has {} writes", writes.len());
         let size: usize = writes.iter().map(Self::size).sum();
         ensure!(size <= COMMIT_BYTES, "a commit has {size} bytes; the limit is {COMMIT_BYTES}");
-        let mut keys = HashSet::new();
+        let mut keys = HashSet::with_capacity(writes.len());
         for Self { key, .. } in writes {
             ensure!(keys.insert(key), "a commit writes {key:?} twice");
             let fits = |part: &str| (1..=1024).contains(&part.len());
@@ -229,6 +231,11 @@ pub trait Store: Send + Sync + 'static {
     /// The same, but a power cut may undo it, unless a later write to the backend has returned.
     async fn commit_unsynced(&self, writes: Vec<Write>) -> Result<Commit> {
         self.commit(writes).await
+    }
+
+    /// How many writes a commit may have. It is never less than [`COMMIT_WRITES`].
+    fn most_writes(&self) -> usize {
+        COMMIT_WRITES
     }
 
     /// Where releases go unless the config names a place, if the store's server can guard them.

@@ -6,6 +6,7 @@
 
 mod alerts;
 mod batch;
+mod cache;
 mod cron;
 mod debounce;
 mod delivery;
@@ -140,7 +141,11 @@ impl Engine {
         let metered = queue.call_limits().metered;
 
         let payloads = Payloads::new(setup.clone(), records.clone());
-        let shared = Arc::new(PluginStore { records: records.clone(), payloads: payloads.clone() });
+        let shared = Arc::new(PluginStore {
+            records: records.clone(),
+            payloads: payloads.clone(),
+            cache: cache::Cache::new(records.clone()),
+        });
         let outbox = Outbox::new(setup.clone(), records.clone(), queue.clone(), payloads.clone());
         let producer = Producer::new(setup.clone(), records.clone(), outbox.clone());
         let scheduled = Scheduled::new(records.clone());

@@ -5,36 +5,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use crate::backend::{Key, Write};
 use crate::blobs::{OpenUpload, UploadNotes};
 use crate::engine::batch::results_page;
+use crate::engine::cache::Cache;
 use crate::engine::payloads::{Payloads, Sweep};
 use crate::engine::ports::Shared;
 use crate::engine::records::{Change, Records, keys, put};
-use crate::job::{Json, json, new_id};
-use crate::time::{MINUTE, Time};
-
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    value: Json,
-    expires: Time,
-}
+use crate::job::new_id;
+use crate::time::MINUTE;
 
 pub struct PluginStore {
     pub(super) records: Records,
     pub(super) payloads: Payloads,
+    pub(super) cache: Cache,
 }
 
 #[async_trait]
 impl Shared for PluginStore {
     async fn cache_get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
-        Ok(self
-            .records
-            .get::<Entry>(&keys::cache(namespace, key))
-            .await?
-            .map(|entry| entry.value.value.get().into()))
+        self.cache.get(namespace, key).await
     }
 
     async fn cache_set(
@@ -44,14 +35,7 @@ impl Shared for PluginStore {
         value: Option<&str>,
         ttl: Duration,
     ) -> Result<()> {
-        let (key, expires) = (keys::cache(namespace, key), self.records.now() + ttl);
-        let write = match value {
-            Some(value) => {
-                put(key, &Entry { value: serde_json::from_str(value)?, expires }).until(expires)
-            }
-            None => Write::delete(key),
-        };
-        self.records.write([write]).await
+        self.cache.set(namespace, key, value, ttl).await
     }
 
     async fn cache_add(
@@ -61,18 +45,7 @@ impl Shared for PluginStore {
         by: i64,
         ttl: Duration,
     ) -> Result<Option<i64>> {
-        let add = |entry: Option<Entry>, now: Time| {
-            let Entry { value, expires } =
-                entry.unwrap_or_else(|| Entry { value: json(&0), expires: now + ttl });
-            let sum = value.get().parse().ok().and_then(|old: i64| old.checked_add(by));
-            (
-                sum.map_or(Change::Keep, |sum| {
-                    Change::Put(Entry { value: json(&sum), expires }, Some(expires))
-                }),
-                sum,
-            )
-        };
-        self.records.update(&keys::cache(namespace, key), add).await
+        self.cache.add(namespace, key, by, ttl).await
     }
 
     async fn batch_page(&self, batch: &str, cursor: Option<String>) -> Result<String> {

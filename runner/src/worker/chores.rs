@@ -14,7 +14,6 @@ use tokio::time::Instant;
 use super::Worker;
 use super::lane::Lane;
 use super::presence::Presence;
-use crate::backend::Settlement;
 use crate::engine::Sorted;
 use crate::time::{SECOND, Time, doubled};
 
@@ -163,39 +162,6 @@ impl Worker {
                 tracing::warn!("cannot finish a chore, and will try again: {error:#}");
             }
             self.nap(4 * self.interval()).await;
-        }
-    }
-
-    pub(super) async fn consume_dlq(&self, name: &str) {
-        let (queue, visibility, mut failures) =
-            (self.engine.queue(), self.engine.config().backend.visibility.0, 0);
-        while !self.stop.is_cancelled() {
-            let consume = async {
-                let deliveries =
-                    queue.receive(name, 200, self.poll_wait(), visibility.max(10 * SECOND)).await?;
-                if deliveries.is_empty() {
-                    return Ok(());
-                }
-                let settlements = self.engine.dead_letters.consume(&deliveries).await;
-                let (mut deletes, mut hides) = (Vec::new(), Vec::new());
-                for (delivery, settlement) in deliveries.into_iter().zip(settlements) {
-                    match settlement {
-                        Settlement::Delete => deletes.push(delivery.receipt),
-                        Settlement::Hide(wait) => hides.push((delivery.receipt, wait)),
-                    }
-                }
-                let (deleted, hidden) =
-                    tokio::join!(queue.delete(name, deletes), queue.hide(name, hides));
-                deleted.into_iter().chain(hidden).collect::<Result<()>>()
-            };
-            failures = match consume.await {
-                Ok(()) => 0,
-                Err(error) => {
-                    tracing::warn!(queue = name, "cannot poll, and will try again: {error:#}");
-                    self.nap(doubled(SECOND / 2, failures, 5 * SECOND)).await;
-                    failures + 1
-                }
-            };
         }
     }
 

@@ -151,7 +151,9 @@ impl Lane {
                         .get_mut(&receipt)
                         .into_iter()
                         .for_each(|lease| lease.confirmed = asked),
-                    Err(error) => failure = Some(error),
+                    Err(error) if self.held.lock().contains_key(&receipt) => failure = Some(error),
+                    // Its job has ended meanwhile.
+                    Err(_) => {}
                 }
             }
             if let Some(error) = failure {

@@ -4,6 +4,7 @@
 //! started and gives back the rest.
 
 mod chores;
+mod dead_letters;
 mod health;
 mod lane;
 mod poll_planner;

@@ -257,6 +257,10 @@ impl Store for Spy {
         self.store.commit(writes).await
     }
 
+    fn most_writes(&self) -> usize {
+        self.store.most_writes()
+    }
+
     fn releases(&self) -> Option<Arc<dyn jobwick::backend::ReleaseStore>> {
         self.store.releases()
     }

@@ -252,7 +252,7 @@ impl Store for DynamoDb {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<Commit> {
-        Write::check(&writes)?;
+        Write::check(&writes, self.most_writes())?;
         if writes.is_empty() {
             return Ok(Commit::Done);
         }

@@ -8,8 +8,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Server;
+use crate::backend::store::OWN_COMMIT_WRITES;
 use crate::backend::{Commit, Key, Range, Record, ReleaseStore, Store, Write};
-use crate::batcher::{Batcher, Shape, all_failed};
+use crate::batcher::{Batcher, Shape, all_failed, each_of};
 
 const SHARED_CALLS: Shape = Shape { size: 64, calls: 2, linger: Duration::ZERO };
 
@@ -32,10 +33,7 @@ impl RemoteStore {
 }
 
 async fn read_all(server: Arc<dyn Server>, keys: Vec<Key>) -> Vec<Result<Option<Record>>> {
-    match server.read_records(&keys).await {
-        Ok(records) => records.into_iter().map(Ok).collect(),
-        Err(error) => all_failed(keys.len(), &error),
-    }
+    each_of(keys.len(), server.read_records(&keys).await)
 }
 
 async fn commit_all(server: Arc<dyn Server>, all: Vec<(Vec<Write>, bool)>) -> Vec<Result<Commit>> {
@@ -68,13 +66,17 @@ impl Store for RemoteStore {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<Commit> {
-        Write::check(&writes)?;
+        Write::check(&writes, self.most_writes())?;
         self.commits.submit((writes, true)).await
     }
 
     async fn commit_unsynced(&self, writes: Vec<Write>) -> Result<Commit> {
-        Write::check(&writes)?;
+        Write::check(&writes, self.most_writes())?;
         self.commits.submit((writes, false)).await
+    }
+
+    fn most_writes(&self) -> usize {
+        OWN_COMMIT_WRITES
     }
 
     fn releases(&self) -> Option<Arc<dyn ReleaseStore>> {

@@ -26,8 +26,13 @@ impl Bell {
     }
 
     pub fn ring(&self) {
-        self.rung.notify_waiters();
+        self.ring_here();
         let _ = self.touch();
+    }
+
+    /// For a message that this process will take itself.
+    pub fn ring_here(&self) {
+        self.rung.notify_waiters();
     }
 
     fn touch(&self) -> std::io::Result<()> {

@@ -38,7 +38,7 @@ impl Sqlite {
 
     /// How long until the next message is ready.
     async fn next_ready(&self, queue: String) -> Result<Option<Duration>> {
-        self.read(move |db, now| {
+        self.look_up(move |db, now| {
             let mut ready = db.prepare_cached(&format!(
                 "SELECT 1 FROM messages WHERE queue = ?1 AND blocked = 0 AND turn >= 0 AND {IS_READY}"
             ))?;
@@ -217,7 +217,7 @@ impl Queue for Sqlite {
     async fn delete(&self, queue: &str, receipts: Vec<String>) -> Vec<Result<()>> {
         let results = self.each(queue, receipts, delete_all).await;
         if self.topology.get(queue).is_ok_and(|spec| spec.fifo) {
-            self.bell.ring();
+            self.bell.ring_here();
         }
         results
     }

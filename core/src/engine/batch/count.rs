@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Batches;
 use super::results::{MemberResult, result_key};
-use crate::backend::{COMMIT_WRITES, Commit, Condition, Counts, Key, Range, Write};
+use crate::backend::{Commit, Condition, Counts, Key, Range, Write};
 use crate::batcher::{Batcher, Shape};
 use crate::engine::payloads::Holder;
 use crate::engine::records::{Contention, Records, keys, pack, put, unchanged};
@@ -124,7 +124,8 @@ pub struct Counter(Batcher<Entry, bool>);
 impl Counter {
     pub fn new(records: &Records) -> Self {
         let records = records.clone();
-        let shape = Shape { size: COMMIT_WRITES - 1, calls: 4, linger: Duration::from_millis(2) };
+        let size = records.store.most_writes() - 1;
+        let shape = Shape { size, calls: 4, linger: Duration::from_millis(2) };
         Self(Batcher::by_key(
             shape,
             |entry: &Entry| &entry.batch,

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 
 use super::Failed;
-use crate::backend::{COMMIT_WRITES, Commit, Condition, Delivery, Settlement, Write};
+use crate::backend::{Commit, Condition, Delivery, Settlement, Write};
 use crate::config::Config;
 use crate::engine::alerts::Alerts;
 use crate::engine::batch::Ending;
@@ -63,10 +63,16 @@ impl DeadLetters {
         let config = self.setup.config();
         let mut errors = BTreeMap::new();
         let mut groups = BTreeMap::<(String, bool), Vec<(usize, Envelope)>>::new();
+        // On our own backends, reads and writes that come together share a call.
+        let at_once = if self.outbox.queues.limits().metered { 64 } else { 500 };
         let examined: Vec<_> =
             deliveries.iter().map(|delivery| self.examine(&config, delivery)).collect();
-        for (place, dead) in
-            stream::iter(examined).buffered(64).collect::<Vec<_>>().await.into_iter().enumerate()
+        for (place, dead) in stream::iter(examined)
+            .buffered(at_once)
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .enumerate()
         {
             match dead {
                 Ok(Some(dead)) => groups
@@ -88,7 +94,9 @@ impl DeadLetters {
                         .map(|body| 2 * body.len())
                         .sum::<usize>()
             };
-            for run in pack(group, COMMIT_WRITES - limits::CHANNELS - 1, MIB, size) {
+            // Each channel's alert and the count share the commit.
+            let most = self.records.store.most_writes() - limits::CHANNELS - 1;
+            for run in pack(group, most, MIB, size) {
                 let (places, jobs): (Vec<_>, Vec<_>) = run.into_iter().unzip();
                 if let Err(error) = self.store_failures(&config, &subject, jobs).await {
                     errors.extend(places.into_iter().map(|place| (place, format!("{error:#}"))));

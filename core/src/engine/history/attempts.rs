@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Key, Range};
-use crate::engine::records::{Kept, Records, keys};
+use crate::engine::records::{Records, keys};
 use crate::job::{Envelope, Fault, LogLine, Progress, Report, Usage, json};
 use crate::limits;
 use crate::time::Time;
+
+/// Reads by key share their calls with those of other jobs, and scans do not.
+const READ_BY_KEY: u32 = 3;
 
 /// Where one run of a job stands.
 #[derive(Serialize, Deserialize)]
@@ -82,23 +86,29 @@ pub async fn read_attempts(
     log_bytes: usize,
 ) -> Result<Vec<AttemptRecord>> {
     let run_key = job.run_key();
-    let range = Range {
-        after: Some(keys::attempts_prefix(&run_key)),
-        before: Some(keys::attempt(&job.id, &run_key, job.state.attempts.saturating_add(1)).sort),
-        backwards: true,
-    };
     let wanted = most.min(job.state.attempts as usize);
-    let mut pager = records.scan::<AttemptRecord>(keys::job_partition(&job.id), range).by(wanted);
     let (mut attempts, mut logs) = (Vec::new(), 0);
-    while attempts.len() < wanted
-        && let Some(Kept { value: mut attempt, .. }) = pager.next().await?
-    {
+    let mut keep = |mut attempt: AttemptRecord| {
         // The oldest logs go first.
         logs += json(&attempt.logs).get().len();
         if logs > log_bytes {
             attempt.logs.clear();
         }
         attempts.push(attempt);
+    };
+    if job.state.attempts <= READ_BY_KEY {
+        let keys: Vec<_> = attempt_keys(&job.id, &run_key, job.state.attempts).collect();
+        let found = try_join_all(keys.iter().map(|key| records.get(key))).await?;
+        found.into_iter().flatten().rev().take(wanted).for_each(|kept| keep(kept.value));
+    } else {
+        let end = keys::attempt(&job.id, &run_key, job.state.attempts.saturating_add(1));
+        let after = Some(keys::attempts_prefix(&run_key));
+        let range = Range { after, before: Some(end.sort), backwards: true };
+        let mut pager = records.scan(end.partition, range).by(wanted);
+        for _ in 0..wanted {
+            let Some(kept) = pager.next().await? else { break };
+            keep(kept.value);
+        }
     }
     attempts.reverse();
     Ok(attempts)

@@ -13,6 +13,11 @@ use crate::batcher::{Batcher, Shape};
 use crate::limits;
 use crate::time::{SECOND, Time};
 
+/// This many messages are worth a call of their own.
+const FEW: usize = 10;
+/// Our own queues take a thousand messages in a call, which must not make it huge.
+const SMALL: usize = 8 * limits::KIB;
+
 pub struct Queues {
     queue: Arc<dyn Queue>,
     senders: Mutex<HashMap<String, Batcher<Outgoing, ()>>>,
@@ -44,13 +49,13 @@ impl Queues {
         self.queue.call_limits()
     }
 
-    /// Where calls cost money, a few messages wait a moment for others to share one.
+    /// A few messages share a call with others. Where calls cost money, they wait a moment for that.
     pub async fn send(&self, name: &str, messages: Vec<Outgoing>) -> Vec<Result<()>> {
         let call_limits = self.queue.call_limits();
-        if !call_limits.metered
-            || messages.len() >= call_limits.batch
-            || messages.iter().any(|message| message.group.is_some())
-        {
+        let may_share = |message: &Outgoing| {
+            message.group.is_none() && (call_limits.metered || message.body.len() <= SMALL)
+        };
+        if messages.len() >= call_limits.batch.min(FEW) || !messages.iter().all(may_share) {
             return self.queue.send(name, messages).await;
         }
         let sent: Vec<_> = {
@@ -60,7 +65,7 @@ impl Queues {
                 let shape = Shape {
                     size: call_limits.batch,
                     calls: call_limits.calls,
-                    linger: Duration::from_millis(5),
+                    linger: Duration::from_millis(if call_limits.metered { 5 } else { 0 }),
                 };
                 Batcher::new(shape, move |messages| {
                     let (queue, name) = (queue.clone(), name.clone());

@@ -1,6 +1,7 @@
 //! Handlers with one behaviour each, for the tests.
 
 pub mod data;
+mod timed;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -408,5 +409,8 @@ jobwick_sdk::export!(
     reparse,
     data::files,
     data::rows,
-    data::large
+    data::large,
+    timed::flaky,
+    timed::insert,
+    timed::tally
 );

@@ -10,12 +10,14 @@
 //!
 //! Both parts have one line of JSON for each record. Numbers are little-endian.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
+use zstd::bulk::{Compressor, Decompressor};
 
 use super::record::{JobRecord, rank};
 use crate::job::{JobFilter, Sieve, State, stable_hash};
@@ -131,7 +133,8 @@ impl PageBuilder {
         bytes.put_u32_le(self.len() as u32);
         self.hashes.iter().for_each(|hash| bytes.put_u32_le(*hash));
         for part in [&self.payloads, &self.records] {
-            let packed = zstd::bulk::compress(part, 1).expect("there is room for the output");
+            let packed = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(part));
+            let packed = packed.expect("there is room for the output");
             bytes.put_u32_le(part.len() as u32);
             bytes.put_u32_le(packed.len() as u32);
             bytes.extend(packed);
@@ -146,6 +149,14 @@ pub(super) struct Page {
     hashes: Bytes,
     payloads: Packed,
     records: Packed,
+}
+
+// Making one costs more than a small page does: it asks the processor what it can do, which on a
+// virtual machine is a call to the hypervisor.
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> =
+        Compressor::new(1).expect("the level is valid").into();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
 struct Packed {
@@ -166,7 +177,9 @@ impl Packed {
     }
 
     fn unpack(&self) -> Result<Vec<u8>> {
-        zstd::bulk::decompress(&self.bytes, self.size).context(DAMAGED)
+        DECOMPRESSOR
+            .with_borrow_mut(|zstd| zstd.decompress(&self.bytes, self.size))
+            .context(DAMAGED)
     }
 }
 
