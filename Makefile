@@ -70,8 +70,8 @@ check-demo:
 
 # The rest take too long for CI.
 
-bench: build
-	cargo build --locked --release --package jobwick --example bench
+bench: plugins
+	cargo build --locked --release --package jobwick --bin jobwick --example bench
 	tests/bench/run $(ONLY)
 
 libraries: build

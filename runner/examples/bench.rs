@@ -27,6 +27,8 @@ enum Command {
     Compute { plugins: PathBuf, rounds: u32 },
     /// Sends jobs one at a time through the library.
     Send { config: PathBuf, job: String, count: u32, gap_ms: u64, url: String },
+    /// Sends `drill` jobs one by one from many senders, to a config or to a worker's address.
+    Flood { to: String, count: usize, senders: usize, bytes: usize },
     /// An empty Lambda function.
     Lambda,
     /// A bare HTTP client.
@@ -134,6 +136,37 @@ async fn compute(plugins: &Path, rounds: u32) -> Result<()> {
     Ok(())
 }
 
+async fn flood(to: String, count: usize, senders: usize, bytes: usize) -> Result<()> {
+    let http = jobwick::outbound::http::client_builder().no_proxy().build()?;
+    let library = match to.starts_with("http://") {
+        true => None,
+        false => Some(Arc::new(jobwick::Client::connect(&to).await?)),
+    };
+    let began = Instant::now();
+    let mut running = tokio::task::JoinSet::new();
+    for _ in 0..senders {
+        let (http, library, url) = (http.clone(), library.clone(), format!("{to}/jobs/drill"));
+        let token = std::env::var("JOBWICK_TOKEN").unwrap_or_default();
+        running.spawn(async move {
+            let payload = json!({ "text": "x".repeat(bytes) });
+            for _ in 0..count / senders {
+                match &library {
+                    Some(library) => drop(library.send("drill", &payload).await?),
+                    None => {
+                        let request = http.post(&url).bearer_auth(&token).json(&payload);
+                        let response = request.send().await?;
+                        response.error_for_status()?.bytes().await?;
+                    }
+                }
+            }
+            anyhow::Ok(())
+        });
+    }
+    running.join_all().await.into_iter().collect::<Result<()>>()?;
+    println!("{}", json!({ "seconds": began.elapsed().as_secs_f64() }));
+    Ok(())
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     match Command::parse() {
@@ -159,6 +192,7 @@ async fn main() -> Result<()> {
                 println!("{}", json!({ "n": n, "sent_ns": sent }));
             }
         }
+        Command::Flood { to, count, senders, bytes } => flood(to, count, senders, bytes).await?,
         Command::Lambda => {
             let answer = |_: lambda_runtime::LambdaEvent<Value>| async {
                 Ok::<_, lambda_runtime::Error>(json!({ "batchItemFailures": [] }))

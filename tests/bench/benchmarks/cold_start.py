@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from harness import scripted
 from harness.peers import NODE, SCRIPTS
 from harness.process import Process, expect
 from harness.project import Project
@@ -22,8 +23,8 @@ NODE_SDK = "Node with the AWS SDK"
 class Lambda:
     """Hands out one SQS event. It also plays a DynamoDB table that is empty and takes any write."""
 
-    def __init__(self, session: Session, queue: str) -> None:
-        self.queue, self.invoked = queue, False
+    def __init__(self, session: Session, queue: str = "", job: str = "") -> None:
+        self.queue, self.job, self.invoked = queue, job, False
         self.answered, self.closed = threading.Event(), threading.Event()
         self.when, self.path, self.answer = 0.0, "", b""
         self.url = serve(session, self.handle)
@@ -34,7 +35,7 @@ class Lambda:
         record = {
             "messageId": "1",
             "receiptHandle": "1",
-            "body": json.dumps({"job": "drill", "payload": {}}),
+            "body": json.dumps({"job": self.job, "payload": {}}),
             "attributes": {"ApproximateReceiveCount": "1", "SentTimestamp": str(now)},
             "messageAttributes": {},
             "eventSource": "aws:sqs",
@@ -82,10 +83,11 @@ class Lambda:
         return {"ms": (self.when - function.started) * 1000, "peak": function.peak_mb()}
 
 
-def run(session: Session) -> None:
+def bundled(session: Session, plugin: str, **settings: object) -> Callable[[], Sample]:
+    """Bundles a project, and returns what starts it and runs one job."""
     # Bundling calls no endpoint, but it gets one of ours all the same.
-    project = Project(session, aws={"AWS_ENDPOINT_URL": Lambda(session, "").url})
-    queue, task = f"{project.name}-default", project.folder / "task"
+    project = Project(session, plugin, {"AWS_ENDPOINT_URL": Lambda(session).url}, "", **settings)
+    task = project.folder / "task"
     # A release build has no symbols. With them, a debug build is too large for Lambda.
     binary = session.path("jobwick")
     session.run("strip", "-o", binary, session.jobwick)
@@ -94,8 +96,8 @@ def run(session: Session) -> None:
         bundle.extractall(task)
     (task / "bootstrap").chmod(0o755)
 
-    def jobwick() -> Sample:
-        api = Lambda(session, queue)
+    def start() -> Sample:
+        api = Lambda(session, f"{project.name}-default", project.job)
         function = api.invoke(session, task, task / "bootstrap")
         expect("the answer", json.loads(api.answer), {"batchItemFailures": []})
         log = function.stdout.read_text() + function.stderr.read_text()
@@ -103,21 +105,33 @@ def run(session: Session) -> None:
             raise function.failure("did not run the job from precompiled code")
         return api.sample(function)
 
-    def other(*command: object) -> Sample:
-        api = Lambda(session, queue)
-        return api.sample(api.invoke(session, task, *command))
+    return start
 
-    contenders: dict[str, Callable[[], Sample]] = {"Jobwick": jobwick}
+
+def run(session: Session) -> None:
+    def other(*command: object) -> Sample:
+        api = Lambda(session)
+        return api.sample(api.invoke(session, session.folder, *command))
+
+    contenders: dict[str, Callable[[], Sample]] = {"Jobwick": bundled(session, "drill")}
     contenders[EMPTY] = partial(other, session.bench, "lambda")
     if session.peers:
         contenders[NODE_SDK] = partial(other, NODE, SCRIPTS / "lambda.cjs")
+    for language in scripted.languages(session):
+        plugin = scripted.build(session, language).plugin
+        contenders[language] = bundled(session, plugin, handler="idle")
     samples = session.rounds(contenders, 15)
+    by_language = {language: samples.pop(language) for language in scripted.languages(session)}
 
     report, ours = session.report, samples["Jobwick"]
     report.compare("Process start to first answer", "ms", samples, "ms", {NODE_SDK: "at most 0.33"})
     added = [a - b for a, b in zip(ours["ms"], samples[EMPTY]["ms"], strict=True)]
     report.figure("Time over the empty function", "ms", added, "at most 30 ms")
     report.compare("Peak memory", "MB", samples, "peak")
+    for language, figures in by_language.items():
+        beside = {language: figures} | {n: samples[n] for n in samples.keys() & {NODE_SDK}}
+        report.compare(f"The first answer, in {language}", "ms", beside, "ms")
+        report.figure(f"Peak memory, in {language}", "MB", figures["peak"])
     report.note(
         "The unpacked bundle runs one no-op job, and makes its DynamoDB calls to a stand-in that "
         "answers at once, without TLS. Files are in the page cache. Lambda's own download and "

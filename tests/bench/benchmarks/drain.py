@@ -45,7 +45,7 @@ def run(session: Session) -> None:
     jobs = payloads(session, count)
 
     def jobwick(**settings: bool) -> Sample:
-        project = Project(session, "drill", None, **settings)
+        project = Project(session, "drill", None, "", **settings)
         project.send(jobs, count)
         return by_jobwick(project, count, settings.get("history", True))
 

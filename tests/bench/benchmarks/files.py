@@ -73,13 +73,6 @@ class Bucket:
         return taken.stdout.read_text().split()[0]
 
 
-def project_with(session: Session, plugin: str, tables: str, **settings: object) -> Project:
-    project = Project(session, plugin, None, **settings)
-    with project.config.open("a") as config:
-        config.write(f'timeout = "10m"\n{tables}\n')
-    return project
-
-
 def settle(megabytes: int) -> None:
     """Syncs, and touches free memory: a hypervisor may have taken back what has lain unused."""
     os.sync()
@@ -109,8 +102,9 @@ def copy(session: Session, place: Folder | Bucket, megabytes: int) -> list[float
     wanted = digest(source)
 
     def jobwick() -> Sample:
-        tables = f'files = ["all"]\n[files.all]\n{place.table}'
-        project = project_with(session, "probe", tables, handler="files")
+        tables = f"[files.all]\n{place.table}"
+        settings = {"handler": "files", "files": ["all"], "timeout": "10m"}
+        project = Project(session, "probe", None, tables, **settings)
         sample = one_job(project, [{"copy": ["all", "source", "all", "copy"]}], megabytes)
         expect("the copy's digest", place.take_copy(), wanted)
         return sample
@@ -153,11 +147,11 @@ def export(session: Session) -> None:
     def jobwick() -> Sample:
         folder = Folder(session)
         tables = (
-            'files = ["exports"]\nsql = ["shop"]\nmail = true\nonce = true\n'
             f'[files.exports]\n{folder.table}\n[databases.shop]\nurl = "{postgres.url}"\n'
             '[mail]\nfrom = "shop@example.test"'
         )
-        project = project_with(session, "export-orders", tables)
+        grants = {"files": ["exports"], "sql": ["shop"], "mail": True, "once": True}
+        project = Project(session, "export-orders", None, tables, timeout="10m", **grants)
         sample = one_job(project, {"to": "a@example.test"}, 50)
         (written,) = folder.path.glob("*.csv")
         expect("the export's digest", digest(written), digest(reference))

@@ -104,14 +104,14 @@ def enqueuing(session: Session, server: Postgres) -> None:
 
     def jobwick() -> Sample:
         project = ServerProject(session, server.fresh())
-        rate = server.singly(enqueue(), count, CONNECTIONS)
+        rate = server.singly(f"SELECT {enqueue()}", count, CONNECTIONS)
         project.drain()
         project.check(count)
         return {"rate": rate}
 
     def graphile() -> Sample:
         peer = Graphile(session, server.fresh())
-        rate = server.singly(peer.enqueue(), count, CONNECTIONS)
+        rate = server.singly(f"SELECT {peer.enqueue()}", count, CONNECTIONS)
         peer.finish([peer.worker()], count)
         return {"rate": rate}
 

@@ -14,7 +14,7 @@ WORKERS = 3
 def starts(session: Session, count: int, job_ms: int, **limit: object) -> list[int]:
     """When the jobs' requests reach the server, in nanoseconds."""
     origin = Origin(session, "--delay-ms", job_ms)
-    project = Project(session, "drill", None, http=[origin.url], **limit)
+    project = Project(session, "drill", None, "", http=[origin.url], **limit)
     project.send(pings(session, count, origin.url), count)
     for worker in [project.start("work", "--until-empty") for _ in range(WORKERS)]:
         worker.finish(300)

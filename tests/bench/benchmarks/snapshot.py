@@ -63,7 +63,7 @@ def run(session: Session) -> None:
     ways: dict[str, tuple[int, Callable[[], object]]] = {
         "`send --from`": (many, lambda: project.send(jobs, many)),
         "one SQL statement": (many, lambda: server.at_once(enqueue(), many)),
-        "a transaction each": (few, lambda: server.singly(enqueue(), few, CONNECTIONS)),
+        "a transaction each": (few, lambda: server.singly(f"SELECT {enqueue()}", few, CONNECTIONS)),
     }
     cycles: list[list[Round]] = []
 

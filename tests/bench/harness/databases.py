@@ -166,10 +166,10 @@ class Postgres:
         command = [TOOLS / "postgres/bin/pgbench", "--no-vacuum", "--file", file, *options]
         return self.session.run(*command, url or self.url).stdout.read_text()
 
-    def singly(self, call: str, count: int, connections: int) -> float:
-        """Makes each call in its own transaction. Returns the calls a second."""
+    def singly(self, statement: str, count: int, connections: int) -> float:
+        """Runs it `count` times, each in its own transaction. Returns the runs a second."""
         options = ["--client", connections, "--transactions", count // connections]
-        summary = self._pgbench([f"SELECT {call};"], "--protocol=prepared", *options)
+        summary = self._pgbench([f"{statement};"], "--protocol=prepared", *options)
         if f"processed: {count}/{count}\n" not in summary:
             raise Failure(f"pgbench did not make {count} calls\n{summary}")
         return float(summary.partition("tps = ")[2].split()[0])

@@ -65,7 +65,7 @@ class RedisPeer(Peer):
 
 
 class BullMQ(RedisPeer):
-    keys = "bull:bench:wait bull:bench:active"
+    keys = "bull:bench:wait bull:bench:active bull:bench:delayed"
 
     @staticmethod
     def terms() -> str:
@@ -81,8 +81,15 @@ class BullMQ(RedisPeer):
     def fill(self, count: int, origin: str = "") -> None:
         self.session.run(*self.command("fill", count, origin))
 
-    def worker(self, slots: int = 100) -> Process:
-        return self.session.start(*self.command("work", slots))
+    def fill_with(self, kind: str, count: int, url: str = "") -> None:
+        self.session.run(*self.command("kind", count, kind, url))
+
+    def counts(self) -> dict[str, int]:
+        """The jobs in each state."""
+        return dict(self.session.run(*self.command("count", 0)).lines()[0])
+
+    def worker(self, slots: int = 100, rate: int | None = None) -> Process:
+        return self.session.start(*self.command("work", slots, rate or ""))
 
 
 class BullMQKeeping(BullMQ):
@@ -112,6 +119,27 @@ class Sidekiq(RedisPeer):
     def worker(self) -> Process:
         options = ["--environment", "production", "--concurrency", "10", "--require", self.script]
         return self.session.start("sidekiq", *options, env=self.env())
+
+
+class Celery(RedisPeer):
+    keys = "celery unacked"
+    python = TOOLS / "bench-celery/bin/python"
+    script = HERE / "peers/celery_app.py"
+
+    @classmethod
+    def terms(cls) -> str:
+        query = [str(cls.python), "-c", "import celery; print(celery.__version__)"]
+        version = subprocess.check_output(query, text=True).strip()
+        return (
+            f"Celery {version} has the solo pool, which is its fastest for such jobs, and hiredis. "
+            "It keeps no result, logs no job, and has no sandbox."
+        )
+
+    def fill(self, count: int) -> None:
+        self.session.run(self.python, self.script, self.port, "fill", count)
+
+    def worker(self) -> Process:
+        return self.session.start(self.python, self.script, self.port, "work")
 
 
 class Laravel(RedisPeer):

@@ -33,7 +33,8 @@ def localstack() -> str:
 class Project:
     """`aws` holds the endpoints of the AWS backend. Without it, the backend is the embedded one.
 
-    `plugin` is an example's name, or the path of a plugin without its suffix.
+    `plugin` is an example's name, or the path of a plugin without its suffix. `tables` is more
+    TOML, and the other settings are the job type's.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Project:
         session: Session,
         plugin: str = "drill",
         aws: dict[str, str] | None = None,
+        tables: str = "",
         **settings: object,
     ) -> None:
         self.session, self.job, self.aws = session, Path(plugin).name, aws
@@ -49,7 +51,7 @@ class Project:
         self.folder.mkdir()
         session.cleanup.callback(shutil.rmtree, self.folder)
         self.config = self.folder / "jobwick.toml"
-        lines = self._backend()
+        lines = [*self._backend(), tables]
         settings["plugin"] = str(PLUGINS / f"{plugin}.wasm")
         lines += [f"[jobs.{self.job}]", *(f"{k} = {json.dumps(v)}" for k, v in settings.items())]
         self.config.write_text("\n".join(lines) + "\n")
@@ -57,7 +59,7 @@ class Project:
             # Fills the cache of compiled code, so that the first round is like the others.
             _compiled.add(plugin)
             handler = {key: settings[key] for key in settings.keys() & {"handler"}}
-            Project(session, plugin, None, **handler).drain()
+            Project(session, plugin, None, "", **handler).drain()
 
     def _backend(self) -> list[str]:
         return ["[backend]", 'kind = "aws"', f'name = "{self.name}"'] if self.aws else []
@@ -126,10 +128,11 @@ class ServerProject(Project):
         server: Postgres | Redis,
         url: str = "",
         plugin: str = "drill",
+        tables: str = "",
         **settings: object,
     ) -> None:
         self.server, self.url = server, url or server.url
-        super().__init__(session, plugin, None, **settings)
+        super().__init__(session, plugin, None, tables, **settings)
         self.run("provision")
 
     def _backend(self) -> list[str]:

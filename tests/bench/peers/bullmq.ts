@@ -1,19 +1,29 @@
 // bullmq PORT fill COUNT [URL]       adds COUNT jobs at once
 // bullmq PORT keep COUNT             adds jobs that are kept when they have completed
+// bullmq PORT kind COUNT KIND [URL]  adds jobs of one of the `KINDS`
 // bullmq PORT load FILE [DELAY_MS]   adds a job for each line, which is kept when it has ended
 // bullmq PORT find TIMES ID...       prints how long it takes to get each job, and a page of each state
 // bullmq PORT send COUNT URL GAP_MS  adds them one at a time, and prints when
-// bullmq PORT work SLOTS             runs jobs until SIGTERM, then prints what it ran
+// bullmq PORT flood COUNT SENDERS BYTES  adds them one by one from many senders, and prints the time
+// bullmq PORT count 0                prints how many jobs are in each state
+// bullmq PORT work SLOTS [RATE]      runs jobs until SIGTERM, then prints what it ran
 //
 // As with the drill plugin, a job GETs its `ping`, if it has one, and fails or returns its
 // payload if `do` says so.
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Job, Queue, UnrecoverableError, Worker } from "bullmq";
+import {
+  FlowProducer,
+  type Job,
+  type JobsOptions,
+  Queue,
+  UnrecoverableError,
+  Worker,
+} from "bullmq";
 import { Redis } from "ioredis";
 import { nanos, ping } from "./common.js";
 
-type Payload = { ping?: string; do?: string };
+type Payload = { ping?: string; fetch?: string; do?: string };
 
 const [port, command, amount, ...rest] = process.argv.slice(2);
 const [url, gap] = rest;
@@ -28,6 +38,31 @@ async function fill(count: number): Promise<void> {
     const job = (_: unknown, n: number) => ({ name: "drill", data: payload(from + n), opts });
     await queue.addBulk(Array.from({ length: Math.min(1000, count - from) }, job));
   }
+}
+
+/** Each is kept when it has ended, as Jobwick's history keeps it. */
+const KINDS: Record<string, { data: Payload; opts?: JobsOptions }> = {
+  plain: { data: {} },
+  failing: { data: { do: "permanent" } },
+  flaky: { data: { do: "flaky" }, opts: { attempts: 2, backoff: 1 } },
+  fetching: { data: { fetch: rest[1] } },
+  member: { data: {} },
+};
+
+async function kind(count: number): Promise<void> {
+  const job = { name: "drill", queueName: "bench", ...KINDS[rest[0]] };
+  const jobs = Array.from({ length: count }, () => job);
+  if (rest[0] === "member") {
+    // The parent waits on a queue of its own, which no worker serves.
+    await new FlowProducer({ connection }).add({ name: "all", queueName: "ends", children: jobs });
+    return;
+  }
+  const queue = new Queue<Payload>("bench", { connection });
+  for (let from = 0; from < count; from += 1000) await queue.addBulk(jobs.slice(from, from + 1000));
+}
+
+async function count(): Promise<void> {
+  console.log(JSON.stringify(await new Queue("bench", { connection }).getJobCounts()));
 }
 
 async function load(): Promise<void> {
@@ -72,11 +107,26 @@ async function send(count: number): Promise<void> {
   }
 }
 
+async function flood(count: number): Promise<void> {
+  const queue = new Queue("bench", { connection });
+  await queue.waitUntilReady();
+  const [senders, bytes] = rest.map(Number);
+  const data = { text: "x".repeat(bytes) };
+  const began = performance.now();
+  const sender = async () => {
+    for (let n = 0; n < count / senders; n++) await queue.add("drill", data);
+  };
+  await Promise.all(Array.from({ length: senders }, sender));
+  console.log(JSON.stringify({ seconds: (performance.now() - began) / 1000 }));
+}
+
 async function work(concurrency: number): Promise<void> {
   const tally = { ran: 0, first_ns: 0, last_ns: 0 };
   const run = async (job: Job<Payload>): Promise<Payload | undefined> => {
     tally.first_ns ||= nanos();
     if (job.data.ping) await ping(job.data.ping);
+    if (job.data.fetch) await (await fetch(job.data.fetch)).text();
+    if (job.data.do === "flaky" && job.attemptsMade === 0) throw new Error("the first one fails");
     tally.ran++;
     tally.last_ns = nanos();
     if (job.data.do === "permanent") throw new UnrecoverableError("this is a drill");
@@ -84,7 +134,8 @@ async function work(concurrency: number): Promise<void> {
     return job.data.do ? job.data : undefined;
   };
   const stopped = new Promise((resolve) => process.once("SIGTERM", resolve));
-  const worker = new Worker<Payload>("bench", run, { connection, concurrency });
+  const limiter = rest[0] ? { max: Number(rest[0]), duration: 1000 } : undefined;
+  const worker = new Worker<Payload>("bench", run, { connection, concurrency, limiter });
   await worker.waitUntilReady();
   console.error("ready");
   await stopped;
@@ -95,9 +146,12 @@ async function work(concurrency: number): Promise<void> {
 const commands: Record<string, (amount: number) => Promise<void>> = {
   fill,
   keep: fill,
+  kind,
+  count,
   load,
   find,
   send,
+  flood,
   work,
 };
 await commands[command](Number(amount));
