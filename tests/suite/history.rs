@@ -2,7 +2,7 @@
 
 use jobwick::admin::Order;
 use jobwick::backend::Store;
-use jobwick::engine::Edit;
+use jobwick::engine::{Capacity, Edit};
 use jobwick::job::Envelope;
 
 use crate::support::*;
@@ -184,6 +184,37 @@ async fn a_follow_up_that_is_a_duplicate_has_a_record_that_names_the_holder() {
     let holder = children.iter().find(|id| **id != dropped.id).unwrap();
     assert_has(dropped.reason.as_ref().unwrap(), holder);
     assert_eq!(dropped.chain, ["drill"]);
+}
+
+#[tokio::test]
+async fn flushes_that_wait_together_share_one_write() {
+    let world = World::embedded(JOBS).await;
+    let history = &world.engine.history;
+    let end = async || {
+        let id = world.send(world.job("drill", json!({}))).await;
+        let delivery = world.receive("default").await.remove(0);
+        world.engine.processor.process("default", &delivery, Capacity::for_jobs(1).permit()).await;
+        id
+    };
+    let mut ids = vec![end().await];
+    let held = world.spy.commits.write().await;
+    let mut first = Box::pin(history.flush());
+    assert!(futures::poll!(&mut first).is_pending());
+    ids.push(end().await);
+    let (mut second, mut third) = (Box::pin(history.flush()), Box::pin(history.flush()));
+    assert!(futures::poll!(&mut second).is_pending() && futures::poll!(&mut third).is_pending());
+    drop(held);
+    first.await;
+    second.await;
+
+    // The third has nothing of its own left to write, and does not wait for a later job's record.
+    end().await;
+    let commits = world.spy.calls("commit");
+    third.await;
+    assert_eq!(world.spy.calls("commit"), commits);
+    for id in ids {
+        assert_eq!(world.state(&id).await, State::Succeeded);
+    }
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ use backon::{ConstantBuilder, Retryable};
 use futures::future::join_all;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::backend::{Delivery, Queue, Settlement};
@@ -67,14 +68,18 @@ impl Lane {
         let target = (engine.queue().clone(), spec.name.clone());
         let (queue, name) = target.clone();
         let history = engine.history.clone();
+        // SQS's batches are small, so many more wait for one write of the history than it takes at once.
+        let waiting = call_limits.calls * if call_limits.metered { 8 } else { 1 };
+        let calls = Arc::new(Semaphore::new(call_limits.calls));
         let deletes = Batcher::new(
-            Shape { size: call_limits.batch, calls: call_limits.calls, linger },
+            Shape { size: call_limits.batch, calls: waiting, linger },
             move |receipts| {
                 let (queue, name) = (queue.clone(), name.clone());
-                let history = history.clone();
+                let (history, calls) = (history.clone(), calls.clone());
                 async move {
                     // First, so that a job whose message has gone has its record.
                     history.flush().await;
+                    let _call = calls.acquire().await;
                     queue.delete(&name, receipts).await
                 }
             },

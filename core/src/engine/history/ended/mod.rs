@@ -16,8 +16,8 @@ mod record;
 mod scan;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -54,6 +54,8 @@ pub struct History {
     metered: bool,
     gathered: Mutex<Gathered>,
     unwritten: tokio::sync::Mutex<Unwritten>,
+    /// How many flushes have begun.
+    flushes: AtomicU64,
     pages_to_check: AtomicU32,
     /// Rings when [`History::tidy`] is due.
     pub untidy: Notify,
@@ -72,6 +74,8 @@ struct Unwritten {
     pages: Vec<Vec<Write>>,
     failed_at: Option<Time>,
     rest: Duration,
+    /// The number of the last flush that ran to its end.
+    last_flush: u64,
 }
 
 impl History {
@@ -82,6 +86,7 @@ impl History {
             metered,
             gathered: Mutex::default(),
             unwritten: Default::default(),
+            flushes: 0.into(),
             // Lambda's instances may each write only a few pages.
             pages_to_check: (1 + crate::random::below(PAGES_A_CHECK)).into(),
             untidy: Notify::new(),
@@ -105,7 +110,18 @@ impl History {
 
     /// Writes what has been noted. If the store does not take it, a later flush tries again.
     pub async fn flush(&self) {
+        let begun_before = self.flushes.load(SeqCst);
         let unwritten = &mut *self.unwritten.lock().await;
+        // A flush that began during the wait has taken the caller's records. If each caller wrote
+        // what has come since, the last would wait for a write by each of the others.
+        if unwritten.last_flush <= begun_before {
+            let number = self.flushes.fetch_add(1, SeqCst) + 1;
+            self.write_gathered(unwritten).await;
+            unwritten.last_flush = number;
+        }
+    }
+
+    async fn write_gathered(&self, unwritten: &mut Unwritten) {
         let Gathered { open, full } = std::mem::take(&mut *self.gathered.lock());
         unwritten
             .pages
